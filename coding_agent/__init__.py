@@ -1,0 +1,1 @@
+"""Layer two: one attempt at one feature, `session(Job) -> Outcome`."""

@@ -1,0 +1,1 @@
+"""The model loop. It knows no feature."""

@@ -1,0 +1,102 @@
+"""A conversation in no provider's format. Its history only ever grows."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Json = dict[str, Any]
+
+
+class Usage(BaseModel):
+    """Tokens. The three kinds of input don't overlap."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
+class ToolSpec(BaseModel):
+    name: str
+    description: str
+    parameters: Json
+
+
+class Call(BaseModel):
+    id: str
+    name: str
+    arguments: Json | str
+    """The text as it came, if it isn't a JSON object."""
+
+
+class Image(BaseModel):
+    media_type: Literal["image/png", "image/jpeg"]
+    base64: str
+
+
+class ToolResult(BaseModel):
+    call_id: str
+    text: str
+    error: bool = False
+    image: Image | None = None
+
+
+class Prompt(BaseModel):
+    """User text. Each block stays a block of its own on the wire."""
+
+    kind: Literal["prompt"] = "prompt"
+    blocks: list[str]
+    effort: Effort
+    shared: int = 0
+    """How many leading blocks other conversations start with too. A cache breakpoint follows them."""
+
+
+class Reply(BaseModel):
+    """A whole reply. A stream that was cut never becomes one."""
+
+    kind: Literal["reply"] = "reply"
+    model: str
+    stop: Literal["end", "tools", "length", "pause", "refusal"]
+    """With `length` and `refusal`, `calls` is empty and `raw` holds none."""
+    text: str = ""
+    thought: str = ""
+    calls: list[Call] = []
+    usage: Usage = Usage()
+    cost_usd: float = 0.0
+    raw: list[Json] = []
+    """The provider's own items, reasoning included, to be sent back as they came."""
+
+
+class Results(BaseModel):
+    """One result for each call of the reply before, in order."""
+
+    kind: Literal["results"] = "results"
+    results: list[ToolResult]
+
+
+Entry = Annotated[Prompt | Reply | Results, Field(discriminator="kind")]
+
+
+class Conversation(BaseModel):
+    system: str
+    tools: list[ToolSpec]
+    entries: list[Entry] = []
+
+
+class Fault(BaseModel):
+    """Why there is no reply, after all the retries that made sense."""
+
+    kind: Literal["overflow", "unavailable", "rejected", "account"]
+    """`overflow`: the context is full. `unavailable`: the provider stayed down or rate-limited.
+    `rejected`: it refuses this request. `account`: the key, the credit or the model's name is bad."""
+    message: str
+    usage: Usage = Usage()
+    cost_usd: float = 0.0

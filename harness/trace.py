@@ -1,0 +1,77 @@
+"""A session's trace: one JSON line for each thing that happened, written when it ended."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+from pydantic import BaseModel, ValidationError
+
+from harness.messages import Call, Usage
+
+Kind = Literal["start", "phase", "reply", "tool", "wait", "gate", "note", "end"]
+
+
+class Event(BaseModel):
+    """`start` and `end` bracket a session, and `phase` opens a turn. Only a `reply` has tokens and cost."""
+
+    kind: Kind
+    span: str
+    parent: str | None = None
+    session: str
+    feature: str
+    at: float
+    """When it began, in seconds since the epoch."""
+    seconds: float = 0.0
+    phase: str = ""
+    effort: str = ""
+    step: int = 0
+    model: str = ""
+    thought: str = ""
+    text: str = ""
+    call: Call | None = None
+    result: str = ""
+    failed: bool = False
+    images: list[str] = []
+    """Pictures that a tool showed, as names of files beside the trace."""
+    tokens: Usage | None = None
+    cost_usd: float = 0.0
+
+
+class Trace:
+    def __init__(
+        self, folder: Path, session: str, feature: str, listener: Callable[[Event], None] = lambda _: None
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / f"{session}.jsonl"
+        self.session = session
+        self.feature = feature
+        self.listener = listener
+
+    def add(self, kind: Kind, *, seconds: float = 0.0, **fields: Any) -> str:
+        """Record something that just ended, and return its span. The session's span is its id."""
+        root = kind == "start"
+        event = Event(
+            kind=kind,
+            span=self.session if root else uuid4().hex[:12],
+            session=self.session,
+            feature=self.feature,
+            at=time.time() - seconds,
+            seconds=seconds,
+            **{"parent": None if root else self.session, **fields},
+        )
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(event.model_dump_json(exclude_defaults=True) + "\n")
+        self.listener(event)
+        return event.span
+
+
+def read_trace(path: Path) -> Iterator[Event | None]:
+    """Each event, and None for each line that is damaged."""
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                yield Event.model_validate_json(line)
+            except ValidationError:
+                yield None

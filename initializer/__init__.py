@@ -1,0 +1,1 @@
+"""Layer one: from a spec to `init.sh`, a scaffold and a feature list."""

@@ -1,0 +1,1 @@
+"""The command line, the run and its queue, and everything that a person reads."""

@@ -1,0 +1,1 @@
+"""Disposable worktrees and the confinement around them. A sandbox knows no task."""

@@ -1,0 +1,173 @@
+"""The user's repository, through git's plumbing. Nothing here runs a hook or touches their index."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from sandbox.errors import BadInput, MachineFault
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+GIT_SECONDS = 300
+SAFE = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+# Set when Overnight is started from a git hook or alias; they would point git at another repository.
+REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+
+
+class Entry(NamedTuple):
+    """A file in a tree."""
+
+    mode: str
+    id: str
+
+
+def decode(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+class Git:
+    def __init__(self, root: Path, common: Path) -> None:
+        self.root = root
+        self.common = common
+        self.state = common / "overnight"
+        """What is local to this clone: traces, checkpoints and locks."""
+        self.files = lru_cache(maxsize=8)(self._files)
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """The repository that holds this folder, if any."""
+        if not folder.is_dir():
+            raise BadInput(f"There is no folder {folder}.")
+        found = cls(folder, folder).attempt(
+            "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
+        )
+        if found.returncode == 0:
+            return cls(*(Path(os.fsdecode(line)) for line in found.stdout.splitlines()))
+        if b"not a git repository" in found.stderr:
+            return None
+        raise BadInput(decode(found.stderr).strip())
+
+    def attempt(
+        self, *args: str, input: bytes = b"", env: Mapping[str, str] = {}, timeout: float = GIT_SECONDS
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run git, whatever its exit status.
+
+        It has a session of its own, so it has no terminal to prompt on, and a signal that ends Overnight
+        lets it finish and free its locks.
+        """
+        inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
+        try:
+            return subprocess.run(
+                ["git", *SAFE, *args],
+                cwd=self.root,
+                input=input,
+                env={**inherited, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", **env},
+                capture_output=True,
+                start_new_session=True,
+                timeout=timeout,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise MachineFault(f"git {args[0]} did not run: {error}") from error
+
+    def output(self, *args: str, input: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+        done = self.attempt(*args, input=input, env=env)
+        if done.returncode:
+            raise MachineFault(f"git {args[0]} failed: {decode(done.stderr).strip()}")
+        return done.stdout
+
+    def __call__(self, *args: str, input: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        return decode(self.output(*args, input=input, env=env)).rstrip("\n")
+
+    def ask(self, *args: str) -> str | None:
+        """The answer to a question for which git's failure means "none"."""
+        done = self.attempt(*args)
+        return None if done.returncode else decode(done.stdout).rstrip("\n")
+
+    def resolve(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
+
+    def tree(self, revision: str) -> str:
+        return self("rev-parse", f"{revision}^{{tree}}")
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def blobs(self, names: Iterable[str]) -> list[bytes | None]:
+        """The content of each blob (an id, or `revision:path`), in one call. None for what isn't one."""
+        request = b"".join(os.fsencode(name) + b"\n" for name in names)
+        stream = self.output("cat-file", "--batch", input=request) if request else b""
+        found: list[bytes | None] = []
+        at = 0
+        while at < len(stream):
+            start = stream.index(b"\n", at) + 1
+            *_, kind, size = stream[at:start].split()
+            at = start + int(size) + 1 if size.isdigit() else start
+            found.append(stream[start : at - 1] if kind == b"blob" and size.isdigit() else None)
+        return found
+
+    def text(self, revision: str, path: str) -> str | None:
+        [content] = self.blobs([f"{revision}:{path}"])
+        return None if content is None else decode(content)
+
+    def _files(self, tree: str) -> Mapping[str, Entry]:
+        """Every file of a commit or tree. It is cached as `files`, so pass an id and not a ref."""
+        rows = (row.split("\t", 1) for row in self._fields("ls-tree", "-r", "-z", "--full-tree", tree))
+        return {path: Entry(about[:6], about.rpartition(" ")[2]) for about, path in rows}
+
+    def changes(self, old: str, new: str) -> dict[str, Entry | None]:
+        """What `new` has at each path where it differs from `old`. None stands for deleted."""
+        fields = self._fields("diff-tree", "-r", "-z", "--no-renames", old, new)
+        rows = zip((about.split() for about in fields[::2]), fields[1::2], strict=True)
+        return {path: None if kind == "D" else Entry(mode, id) for (_, mode, _, id, kind), path in rows}
+
+    def diff(self, old: str, new: str, *options: str) -> str:
+        """The patch between two trees. Attributes can neither run a program nor pick a text conversion."""
+        return self("diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, *options)
+
+    def store(self, content: bytes) -> Entry:
+        return Entry("100644", self("hash-object", "-w", "--no-filters", "--stdin", input=content))
+
+    def edit(self, tree: str, changes: Mapping[str, Entry | str | None]) -> str:
+        """A new tree with these files replaced, written as text, or deleted."""
+        if not changes:
+            return self.tree(tree)
+        rows = []
+        for path, change in changes.items():
+            entry = self.store(change.encode(errors="replace")) if isinstance(change, str) else change
+            mode, id = entry or ("0", "0" * len(tree))
+            rows.append(os.fsencode(f"{mode} {id}\t{path}\0"))
+        with tempfile.TemporaryDirectory() as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self("read-tree", tree, env=index)
+            self("update-index", "--replace", "-z", "--index-info", input=b"".join(rows), env=index)
+            return self("write-tree", env=index)
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, *options: str) -> str:
+        """A commit on no branch."""
+        ancestry = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+        text = message.replace("\0", "").encode(errors="replace")
+        return self("commit-tree", *options, *ancestry, tree, input=text, env=self.identity)
+
+    def merge(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """Apply the change from commit `base` to `theirs` on `ours`: the tree, and the paths in conflict."""
+        # Two stand-ins whose only parent is `base` make it the merge base, whatever the history is.
+        sides = [self.commit(f"{side}^{{tree}}", [base], "side") for side in (ours, theirs)]
+        done = self.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", *sides)
+        if done.returncode > 1 or not done.stdout:
+            raise MachineFault(f"git merge-tree failed (it needs git 2.38): {decode(done.stderr).strip()}")
+        tree, *conflicts = os.fsdecode(done.stdout).rstrip("\0").split("\0")
+        return tree, conflicts
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """Variables that name an author, for a user who has told git of none."""
+        if self.ask("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):
+            return {}
+        ours = {"NAME": "Overnight", "EMAIL": "overnight@localhost"}
+        return {f"GIT_{role}_{key}": ours[key] for role in ("AUTHOR", "COMMITTER") for key in ours}
+
+    def _fields(self, *args: str) -> list[str]:
+        return os.fsdecode(self.output(*args)).split("\0")[:-1]
