@@ -1,6 +1,7 @@
 """The user's repository, through git's plumbing. Nothing here runs a hook or touches their index."""
 
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ from sandbox.errors import BadInput, MachineFault
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 GIT_SECONDS = 300
+SIGNING_SECONDS = 15
 SAFE = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
 # Set when Overnight is started from a git hook or alias; they would point git at another repository.
 REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
@@ -28,13 +30,18 @@ def decode(content: bytes) -> str:
     return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
+def ancestry(parents: Sequence[str]) -> list[str]:
+    return [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+
+
 class Git:
     def __init__(self, root: Path, common: Path) -> None:
         self.root = root
         self.common = common
         self.state = common / "overnight"
         """What is local to this clone: traces, checkpoints and locks."""
-        self.files = lru_cache(maxsize=8)(self._files)
+        self.files = lru_cache(maxsize=4)(self.listing)
+        """`listing`, cached: pass an id and not a ref."""
 
     @classmethod
     def find(cls, folder: Path) -> Self | None:
@@ -60,17 +67,24 @@ class Git:
         """
         inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
         try:
-            return subprocess.run(
+            process = subprocess.Popen(
                 ["git", *SAFE, *args],
                 cwd=self.root,
-                input=input,
                 env={**inherited, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", **env},
-                capture_output=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 start_new_session=True,
-                timeout=timeout,
             )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise MachineFault(f"git {args[0]} did not run: {error}") from error
+        except OSError as error:
+            raise MachineFault(f"git did not start: {error}") from error
+        with process:
+            try:
+                out, err = process.communicate(input, timeout)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                out, err = b"", b"it gave no answer in %d seconds" % timeout
+        return subprocess.CompletedProcess(args, process.returncode, out, err)
 
     def output(self, *args: str, input: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
         done = self.attempt(*args, input=input, env=env)
@@ -112,9 +126,11 @@ class Git:
         [content] = self.blobs([f"{revision}:{path}"])
         return None if content is None else decode(content)
 
-    def _files(self, tree: str) -> Mapping[str, Entry]:
-        """Every file of a commit or tree. It is cached as `files`, so pass an id and not a ref."""
-        rows = (row.split("\t", 1) for row in self._fields("ls-tree", "-r", "-z", "--full-tree", tree))
+    def listing(self, tree: str, *paths: str) -> Mapping[str, Entry]:
+        """Every file of a commit or tree, or those under these paths."""
+        rows = (
+            row.split("\t", 1) for row in self._fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths)
+        )
         return {path: Entry(about[:6], about.rpartition(" ")[2]) for about, path in rows}
 
     def changes(self, old: str, new: str) -> dict[str, Entry | None]:
@@ -145,11 +161,21 @@ class Git:
             self("update-index", "--replace", "-z", "--index-info", input=b"".join(rows), env=index)
             return self("write-tree", env=index)
 
-    def commit(self, tree: str, parents: Sequence[str], message: str, *options: str) -> str:
+    def commit(self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str] = {}) -> str:
         """A commit on no branch."""
-        ancestry = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
-        text = message.replace("\0", "").encode(errors="replace")
-        return self("commit-tree", *options, *ancestry, tree, input=text, env=self.identity)
+        return self(
+            "commit-tree", *ancestry(parents), tree, input=message.encode(), env=self.identity | {**env}
+        )
+
+    def signed_commit(
+        self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str] = {}
+    ) -> str | None:
+        """None if the user's signer fails, or waits for a passphrase."""
+        words = ("commit-tree", "-S", *ancestry(parents), tree)
+        done = self.attempt(
+            *words, input=message.encode(), env=self.identity | {**env}, timeout=SIGNING_SECONDS
+        )
+        return None if done.returncode else decode(done.stdout).strip()
 
     def merge(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
         """Apply the change from commit `base` to `theirs` on `ours`: the tree, and the paths in conflict."""
@@ -164,10 +190,11 @@ class Git:
     @cached_property
     def identity(self) -> dict[str, str]:
         """Variables that name an author, for a user who has told git of none."""
-        if self.ask("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):
+        roles = ("AUTHOR", "COMMITTER")
+        if all(self.ask("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT") for role in roles):
             return {}
         ours = {"NAME": "Overnight", "EMAIL": "overnight@localhost"}
-        return {f"GIT_{role}_{key}": ours[key] for role in ("AUTHOR", "COMMITTER") for key in ours}
+        return {f"GIT_{role}_{key}": ours[key] for role in roles for key in ours}
 
     def _fields(self, *args: str) -> list[str]:
         return os.fsdecode(self.output(*args)).split("\0")[:-1]

@@ -1,0 +1,43 @@
+"""The `[checks]` table: how a project's tests are run, and which files are on their side."""
+
+import re
+from functools import cached_property
+
+from pydantic import Field
+
+from gate.runner import Runner
+from sandbox.options import Options, Service
+
+TEST_FOLDER = re.compile(r"^(?:[^*?\[{/]+/)*?(?:checks?|tests?|specs?|e2e|acceptance)/")
+SUPPORT = re.compile(
+    r"^tests?/|(^|/)(__tests__|__mocks__|__snapshots__|testdata)/"
+    r"|(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(vitest|jest|playwright)\.(config|setup)\.\w+)$"
+)
+
+
+class Checks(Options):
+    runners: list[Runner] = Field(
+        default=[], description="The test runners. The first that matches a file runs it."
+    )
+    lint: list[str] = Field(default=[], description="Commands that must exit 0.")
+    format: list[str] = Field(default=[], description="Commands that rewrite files in the project's style.")
+    services: list[Service] = Field(
+        default=[], description="Processes that the checks need, such as a database."
+    )
+    suite: str | None = Field(
+        default=None, description="The project's own tests: a command that writes JUnit XML to `{report}`."
+    )
+    suite_nightly: bool = Field(
+        default=False, description="Run a slow `suite` once, at the end of the run, and not in each gate."
+    )
+
+    def runner_for(self, path: str) -> Runner | None:
+        return next((runner for runner in self.runners if runner.matches(path)), None)
+
+    def is_test_side(self, path: str) -> bool:
+        """Whether this is a test, a fixture or a runner's settings, as opposed to the product."""
+        return bool(path.startswith(self._folders) or SUPPORT.search(path) or self.runner_for(path))
+
+    @cached_property
+    def _folders(self) -> tuple[str, ...]:
+        return tuple(found[0] for runner in self.runners if (found := TEST_FOLDER.match(runner.pattern)))

@@ -1,0 +1,99 @@
+"""The feature list, `features.json`."""
+
+import graphlib
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from gate.documents import parse_json, validate
+from sandbox.errors import BadInput
+
+VERSION = 1
+MOST_FEATURES = 20_000
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def absent(value: object) -> bool:
+    return not value
+
+
+class Feature(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")
+    name: Words
+    test_case: Words
+    depends_on: list[str] = []
+    passes: bool = False
+    notes: str = ""
+    spec: str | None = Field(default=None, exclude_if=absent)
+    """The heading of the spec's section that it comes from."""
+    attempts: int = Field(default=0, ge=0, exclude_if=absent)
+    blocked: str | None = Field(default=None, exclude_if=absent)
+    """The reason, or the question for a person."""
+    kind: Literal["feature", "chore"] = Field(default="feature", exclude_if=lambda kind: kind == "feature")
+    approved: list[str] = Field(default=[], exclude_if=absent)
+    """The requests for approval to which a person said yes."""
+
+    @property
+    def fingerprint(self) -> str:
+        """What a proof is a proof of. Wrapping the test case anew does not change it."""
+        return hashlib.sha256(" ".join([self.kind, *self.test_case.split()]).encode()).hexdigest()
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class FeatureList(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    version: int = VERSION
+    project: str = ""
+    features: list[Feature]
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> Self:
+        data = parse_json(content, name)
+        if not isinstance(data, dict) or not isinstance(data.get("features"), list):
+            raise BadInput(f'{name} must be an object with a "features" list.')
+        if isinstance(version := data.get("version"), int) and version > VERSION:
+            raise BadInput(f"{name} has version {version}, which needs a newer Overnight. Upgrade it.")
+        if len(data["features"]) > MOST_FEATURES:
+            raise BadInput(f"{name} has more than the limit of {MOST_FEATURES:,} features.")
+        parsed = validate(cls, data, name)
+        if problem := flaw(parsed.features):
+            raise BadInput(f"{name}: {problem}")
+        return parsed
+
+    def text(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    def with_features(self, features: Sequence[Feature]) -> Self:
+        return self.model_copy(update={"features": list(features)})
+
+
+def flaw(features: Sequence[Feature]) -> str | None:
+    """What keeps these features from being a list to work through, if anything."""
+    seen: set[str] = set()
+    for feature in features:
+        # Ids name files, and some file systems ignore letter case.
+        if feature.id.lower() in seen:
+            return f"the id {feature.id} is a duplicate."
+        seen.add(feature.id.lower())
+    needs = {feature.id: feature.depends_on for feature in features}
+    for id, dependencies in needs.items():
+        if unknown := [other for other in dependencies if other not in needs]:
+            return f"{id} depends on {unknown[0]}, which is unknown."
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        return f"the dependencies form a cycle: {' -> '.join(error.args[1][::-1][:20])}."
+    return None
+
+
+def next_id(taken: Sequence[str]) -> str:
+    numbers = [int(found[1]) for id in taken if (found := re.fullmatch(r"[Ff](\d+)", id))]
+    return f"F{max(numbers, default=0) + 1:03}"

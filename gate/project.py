@@ -1,0 +1,136 @@
+"""A project as one commit has it."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+
+from pydantic import ValidationError
+
+from gate.checks import Checks
+from gate.documents import parse_toml, validate
+from gate.features import Feature, FeatureList
+from gate.layout import OTHER_NAMES, PROOFS, SETTINGS, Layout
+from gate.proofs import Proof, proof_path
+from gate.spec import Spec
+from sandbox.errors import BadInput
+from sandbox.git import Entry, Git
+
+_proofs: dict[str, Proof | None] = {}
+"""By blob id, so that a long night parses each proof once."""
+
+
+class Project:
+    def __init__(self, git: Git, commit: str) -> None:
+        self.git = git
+        self.commit = commit
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def at(git: Git, commit: str) -> "Project":
+        return Project(git, commit)
+
+    @property
+    def files(self) -> Mapping[str, Entry]:
+        return self.git.files(self.commit)
+
+    def text(self, path: str) -> str:
+        return self.git.text(self.commit, path) or ""
+
+    @cached_property
+    def records(self) -> Mapping[str, Entry]:
+        """Overnight's own files that say what the project is. Far cheaper than `files`."""
+        return self.git.listing(self.commit, PROOFS, SETTINGS, Layout.features, *OTHER_NAMES)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.records)
+
+    @property
+    def initialised(self) -> bool:
+        return SETTINGS in self.records and self.layout.features in self.records
+
+    @cached_property
+    def listed(self) -> FeatureList:
+        return FeatureList.parse(self._content(self.layout.features), self.layout.features)
+
+    @cached_property
+    def features(self) -> dict[str, Feature]:
+        return {feature.id: feature for feature in self.listed.features}
+
+    def feature(self, id: str) -> Feature:
+        """The feature that a person names, in any letter case."""
+        for feature in self.features.values():
+            if feature.id.lower() == id.strip().lower():
+                return feature
+        raise BadInput(f"There is no feature {id} in {self.layout.features}.")
+
+    @cached_property
+    def checks(self) -> Checks:
+        table = parse_toml(self._content(SETTINGS), SETTINGS).get("checks", {})
+        return validate(Checks, table, f"{SETTINGS}, [checks]")
+
+    @cached_property
+    def spec(self) -> Spec:
+        return Spec(self.text(self.layout.spec))
+
+    @cached_property
+    def stored_proofs(self) -> dict[str, Proof]:
+        """Each feature's proof, also where its test case has changed since."""
+        blobs = {id: entry.id for id in self.features if (entry := self.records.get(proof_path(id)))}
+        unread = [blob for blob in blobs.values() if blob not in _proofs]
+        for blob, content in zip(unread, self.git.blobs(unread), strict=True):
+            try:
+                _proofs[blob] = Proof.model_validate_json(content or b"")
+            except ValidationError:
+                _proofs[blob] = None
+        return {id: proof for id, blob in blobs.items() if (proof := _proofs[blob])}
+
+    @cached_property
+    def proofs(self) -> dict[str, Proof]:
+        """The proofs that are about their features as those now read. Their checks are frozen."""
+        return {id: proof for id, proof in self.stored_proofs.items() if proof.proves(self.features[id])}
+
+    @cached_property
+    def passing(self) -> dict[str, Proof]:
+        """A flag without a proof counts as false."""
+        return {id: proof for id, proof in self.proofs.items() if self.features[id].passes}
+
+    @cached_property
+    def owners(self) -> dict[str, str]:
+        """The feature of each frozen check."""
+        return {path: id for id, proof in self.proofs.items() for path in proof.checks}
+
+    def edited(self, id: str) -> list[str]:
+        """This feature's checks that are not as its proof has them, line endings apart."""
+        checks, files = self.proofs[id].checks, self.files
+        differing = (path for path in checks if path not in files or files[path].id != checks[path].blob)
+        return [
+            path
+            for path in differing
+            if path not in files or blob_id(self.text(path), len(checks[path].blob)) != checks[path].blob
+        ]
+
+    def before(self, id: str) -> str | None:
+        """The commit before this feature first landed, unless history was cut off there."""
+        added = self.git("log", "-1", "--format=%P", "--diff-filter=A", self.commit, "--", proof_path(id))
+        return added.split()[0] if added else None
+
+    @cached_property
+    def content(self) -> str:
+        """A hash of all that the gate tests: the tree without Overnight's records."""
+        rows = self.git("ls-tree", "--full-tree", self.commit, ".", "ai/").split("\n")
+        tested = [row for row in rows if not self.layout.is_record(row.partition("\t")[2])]
+        return hashlib.sha256("\n".join(tested).encode()).hexdigest()
+
+    def _content(self, path: str) -> bytes:
+        [content] = self.git.blobs([f"{self.commit}:{path}"])
+        if content is None:
+            raise BadInput(f"There is no {path} in this repository. Start with `overnight init SPEC`.")
+        return content
+
+
+def blob_id(text: str, digits: int) -> str:
+    content = text.encode()
+    return hashlib.new(
+        "sha1" if digits == 40 else "sha256", b"blob %d\0%b" % (len(content), content)
+    ).hexdigest()
