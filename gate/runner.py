@@ -1,0 +1,128 @@
+"""A test runner, as `[checks]` describes it."""
+
+import posixpath
+import re
+from functools import lru_cache
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from gate.presets import PRESETS, Preset, find_preset
+from sandbox.options import Options
+
+FIELDS = ("files", "test", "canary_path", "canary_source")
+ADVICE = "Give each test a name that is unique and the same on every run. A skipped test counts as failed."
+QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+
+
+class Runner(Options):
+    """A preset with overrides, or all four other fields."""
+
+    preset: str | None = Field(
+        default=None, description=f"One of {', '.join(PRESETS)}. It fills in the fields that are left out."
+    )
+    files: str | None = Field(default=None, description="A glob of the test files, such as `checks/**/*.py`.")
+    test: str | None = Field(
+        default=None,
+        description="A command that runs `{files}` or `{dirs}` and writes JUnit XML to `{report}`.",
+    )
+    canary_path: str | None = Field(
+        default=None, description="Where the canary is written. It matches `files`, and may hold `{token}`."
+    )
+    canary_source: str | None = Field(
+        default=None,
+        description="A test file with one test, which always fails and has `{token}` in its name.",
+    )
+
+    @property
+    def pattern(self) -> str:
+        return posixpath.normpath(self.files or self._preset.files)
+
+    @property
+    def command(self) -> str:
+        return self.test or self._preset.test
+
+    @property
+    def advice(self) -> str:
+        """This runner's traps, for an agent that writes checks."""
+        return self._preset.advice
+
+    def matches(self, path: str) -> bool:
+        return _regex(self.files or self._preset.files).match(path) is not None
+
+    def canary(self, token: str) -> tuple[str, str]:
+        """The canary's path and source."""
+        path = self.canary_path or self._preset.canary_path
+        if not self.canary_path and not self.matches(path.replace("{token}", token)):
+            path = _example(self.pattern, own_folder="{token}/" in path)
+        source = self.canary_source or self._preset.canary_source
+        return posixpath.normpath(path).replace("{token}", token), source.replace("{token}", token)
+
+    @property
+    def _preset(self) -> Preset:
+        return _named(self.preset)
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.preset is not None and not find_preset(self.preset):
+            raise ValueError(
+                f"there is no preset {self.preset!r}: choose one of {', '.join(PRESETS)}, "
+                f"or leave it out and give {', '.join(FIELDS)}"
+            )
+        if blank := [
+            name for name in FIELDS if (text := getattr(self, name)) is not None and not text.strip()
+        ]:
+            raise ValueError(f"`{blank[0]}` is empty: fill it in, or leave it to a preset")
+        if not self.preset and (missing := [name for name in FIELDS if getattr(self, name) is None]):
+            raise ValueError(
+                f"a runner needs a `preset` ({', '.join(PRESETS)}), or else {', '.join(missing)}"
+            )
+        self._check_command()
+        if self.files or self.canary_path or self.canary_source:
+            self._check_canary()
+        return self
+
+    def _check_command(self) -> None:
+        if "{report}" not in self.command:
+            raise ValueError("`test` needs {report}, the path to which it writes JUnit XML")
+        if not re.search("{files}|{dirs}", self.command):
+            raise ValueError("`test` needs {files}, the test files to run, or {dirs}, their folders")
+        if any(re.search("{files}|{dirs}", text) for text in QUOTED.findall(self.command)):
+            raise ValueError("in `test`, write {files} and {dirs} outside quotes: each name comes quoted")
+
+    def _check_canary(self) -> None:
+        if self.canary_source and "{token}" not in self.canary_source:
+            raise ValueError("`canary_source` needs {token} in the name of its failing test")
+        path, _ = self.canary("token")
+        for name, value in (("files", self.pattern), ("canary_path", path)):
+            if value.split("/")[0] in ("", "..", ".git"):
+                raise ValueError(f"`{name}` must be relative to the repository's root, and stay inside it")
+        if not self.matches(path):
+            raise ValueError(
+                f"the canary {path} must match `files` ({self.pattern}), as every check does: "
+                "set `canary_path` to a path that does"
+            )
+
+
+@lru_cache
+def _named(preset: str | None) -> Preset:
+    return find_preset(preset or "") or Preset("", "", "", "", ADVICE)
+
+
+@lru_cache
+def _regex(pattern: str) -> re.Pattern[str]:
+    from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+    try:
+        choices, _ = glob.translate(posixpath.normpath(pattern), flags=flags)
+    except Exception as error:  # wcmatch exports no class for "too many patterns"
+        raise ValueError(f"`files` is not a usable glob: {error}") from error
+    return re.compile("|".join(choices))
+
+
+def _example(pattern: str, own_folder: bool) -> str:
+    """A path that the glob matches, with `{token}` for its stars."""
+    first_choices = re.sub(r"\{([^,{}]*)[^{}]*\}", r"\1", pattern)
+    path = re.sub(r"\[(\w)[^]]*\]", r"\1", first_choices).replace("?", "0")
+    return re.sub(r"\*+", "{token}", path if own_folder else path.replace("**/", ""))
