@@ -1,5 +1,6 @@
 """A session's trace: one JSON line for each thing that happened, written when it ended."""
 
+import base64
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,7 +9,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
-from harness.messages import Call, Usage
+from harness.messages import Call, Image, Usage
 
 Kind = Literal["start", "phase", "reply", "tool", "wait", "gate", "note", "end"]
 
@@ -57,14 +58,19 @@ class Trace:
             span=self.session if root else uuid4().hex[:12],
             session=self.session,
             feature=self.feature,
-            at=time.time() - seconds,
             seconds=seconds,
-            **{"parent": None if root else self.session, **fields},
+            **{"parent": None if root else self.session, "at": time.time() - seconds, **fields},
         )
         with self.path.open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
         self.listener(event)
         return event.span
+
+    def keep(self, image: Image) -> str:
+        """Save a picture beside the trace, and return the file's name."""
+        name = f"{self.session}-{uuid4().hex[:8]}.{image.media_type.removeprefix('image/')}"
+        self.path.with_name(name).write_bytes(base64.b64decode(image.base64))
+        return name
 
 
 def read_trace(path: Path) -> Iterator[Event | None]:

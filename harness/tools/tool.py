@@ -1,0 +1,91 @@
+"""A tool: what the model is told of it, and how a call becomes an output."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from harness.messages import Image, Json, ToolSpec
+
+
+class ToolError(Exception):
+    """The call failed. The message goes to the model, and says what to do next."""
+
+
+class Arguments(BaseModel):
+    """A base for a tool's arguments that refuses unknown ones, which would be ignored otherwise."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    error: bool = False
+    image: Image | None = None
+
+
+NOT_RUN = Output("Not run.", error=True)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    run: Callable[[Any], Awaitable[str | Output]]
+    read_only: bool = False
+    """Calls of such tools that stand side by side in a reply run together."""
+    ends: bool = False
+    """A call that doesn't fail ends the turn."""
+    schema: Json | None = None
+    """The schema to show, where it doesn't come from `arguments`."""
+
+    @property
+    def spec(self) -> ToolSpec:
+        parameters = self.schema or schema_of(self.arguments)
+        return ToolSpec(name=self.name, description=self.description, parameters=parameters)
+
+    async def call(self, given: Json | str) -> Output:
+        if isinstance(given, str):
+            return Output(f"The arguments are not a JSON object. Call {self.name} again.", error=True)
+        try:
+            arguments = self.arguments.model_validate(given)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
+            known = ", ".join(self.arguments.model_fields)
+            return Output("\n".join([f"Invalid arguments for {self.name}({known}):", *faults]), error=True)
+        try:
+            output = await self.run(arguments)
+        except ToolError as error:
+            return Output(str(error), error=True)
+        return output if isinstance(output, Output) else Output(output)
+
+
+@lru_cache(maxsize=64)
+def schema_of(arguments: type[BaseModel]) -> Json:
+    """A small schema that any provider takes: no titles, references, null unions or bounds.
+
+    The bounds still hold, and a call that breaks one is told.
+    """
+    schema = arguments.model_json_schema()
+
+    def compact(node: Json) -> Json:
+        if "$ref" in node:
+            target = schema["$defs"][node["$ref"].rpartition("/")[2]]
+            node = target | {"description": None} | node
+        choices = [compact(each) for each in node.get("anyOf", []) if each.get("type") != "null"]
+        small: Json = dict(choices[0]) if len(choices) == 1 else {"anyOf": choices} if choices else {}
+        small |= {key: node[key] for key in ("type", "description", "enum", "required") if node.get(key)}
+        if "const" in node:
+            small["enum"] = [node["const"]]
+        for key in ("items", "additionalProperties"):
+            if isinstance(node.get(key), dict):
+                small[key] = compact(node[key])
+        if "properties" in node:
+            small["properties"] = {name: compact(each) for name, each in node["properties"].items()}
+        return small
+
+    return compact(schema | {"description": None})
