@@ -1,0 +1,130 @@
+"""Finds secrets in text: the user's own values, and whatever Kingfisher's rules know. All of it offline."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gate.envfiles import SHORTEST, looks_generated
+from gate.envfiles import known_values as known_values
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Finding, Scanner
+
+MASK = b"[redacted]"
+KNOWN = "one of the user's own secrets"
+
+# What Kingfisher leaves out, or reports only beside its other half.
+OWN_RULES = {
+    "anthropic-key": re.compile(rb"sk-ant-[a-z]{3,8}\d\d-[\w-]{80,}"),
+    "openai-key": re.compile(rb"sk-(?:proj|svcacct|admin)-[\w-]{80,}"),
+    "aws-access-key": re.compile(rb"A(?<![A-Za-z0-9]A)[KS]IA[A-Z2-7]{16}\b"),
+    "aws-secret-key": re.compile(
+        rb"(?:secret_access_key|SECRET_ACCESS_KEY|ecretAccessKey)\W{1,6}([\w/+]{40})"
+    ),
+    "stripe-key": re.compile(rb"sk_test_51[A-Za-z0-9]{80,}"),
+    "private-key": re.compile(rb"PRIVATE KEY-----(?:(?:\s|\\[nr]){1,40}+[A-Za-z0-9+/=]{40,}+)++"),
+}
+# Most rules want a space or a quote after the key. In prose, it is as often punctuation.
+PUNCTUATION = b",()<>[]{}&*|!?" + bytes(range(128, 256))
+WITHOUT_PUNCTUATION = bytes.maketrans(PUNCTUATION, b" " * len(PUNCTUATION))
+FULL_STOP = re.compile(rb"[.:](?![\w/=])")
+
+NOT_SECRET = re.compile(r"client-id|pub(lic)?-|^jwt|^mongodb-connection|^kubernetes-secret")
+ANY_PASSWORD = re.compile(r"^curl-|^generic-|-password$")
+EXAMPLE = re.compile(r"(?i)example|placeholder|dummy|abcdef|123456|x{6}|0{8}")
+# No dot, as in a compose file, or reserved for tests and documentation.
+LOCAL_HOST = re.compile(r"(?i)[^.]*|127\..*|.*\.(localhost|test|example|invalid)|(.*\.)?example\.\w+")
+UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+HASH = re.compile(r"[0-9a-f]+|[\w+/]+=+")
+LOCK_FILE = re.compile(r"[.-]lock(\.\w+)?$|\.sum$|\.lockfile$|shrinkwrap\.json$|\.resolved$")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+class Secrets:
+    def __init__(self, known: Iterable[str]) -> None:
+        """`known` are exact values, such as the API keys in use. A short one is taken for a dummy."""
+        values = {value.strip() for value in known}
+        self._known = [_encode(value) for value in values if len(value) >= SHORTEST]
+
+    def find(self, path: str, text: str) -> list[tuple[int, str]]:
+        """The line, counted from 1, and the kind of each secret. No comment or path switches this off."""
+        content = _encode(text)
+        found, line, at = [], 1, 0
+        for span in self._spans(path, content):
+            line, at = line + content.count(b"\n", at, span.start), span.start
+            found.append((line, span.kind))
+        return list(dict.fromkeys(found))
+
+    def redact(self, text: str) -> str:
+        content = _encode(text)
+        kept, at = [], 0
+        for span in self._spans("", content):
+            kept.append(content[at : span.start])
+            at = span.end
+        return MASK.join([*kept, content[at:]]).decode(errors="surrogatepass")
+
+    def _spans(self, path: str, content: bytes) -> list[Span]:
+        """In order, with those that overlap joined."""
+        spans = list(_by_rule(path, content)) if content else []
+        for value in self._known:
+            spans += (Span(*found.span(), KNOWN) for found in re.finditer(re.escape(value), content))
+        joined: list[Span] = []
+        for span in sorted(spans):
+            if joined and span.start < joined[-1].end:
+                joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
+            else:
+                joined.append(span)
+        return joined
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _by_rule(path: str, content: bytes) -> Iterator[Span]:
+    for kind, rule in OWN_RULES.items():
+        for found in rule.finditer(content):
+            value = found[rule.groups].decode()
+            if kind == "private-key" or (len(set(value)) > 8 and not EXAMPLE.search(value)):
+                yield Span(*found.span(rule.groups), kind)
+    # Kingfisher would take a BOM or NULs for an encoding, and its offsets would then be off.
+    plain = content.replace(b"\0", b" ").replace(b"\xef\xbb\xbf", b"   ")
+    for variant in {plain, FULL_STOP.sub(b" ", plain.translate(WITHOUT_PUNCTUATION))}:
+        for finding in _scanner().scan(variant):
+            kind = re.sub(r"^betterleaks\.|^veles\.secrets/|\.\d+$", "", finding.rule_id)
+            span = Span(finding.location["start_offset"], finding.location["end_offset"], kind)
+            if _is_secret(finding, kind, path, after=content[span.end : span.end + 300]):
+                yield span
+
+
+def _is_secret(finding: "Finding", kind: str, path: str, after: bytes) -> bool:
+    """Kingfisher reports for a person to sift. Here a finding stops the work, so doubtful ones go."""
+    value = finding.secret
+    if not finding.visible or NOT_SECRET.search(kind):
+        return False
+    if kind == "private-key":
+        return re.search(r"[A-Za-z0-9+/]{40}", value) is not None
+    if EXAMPLE.search(value) or UUID.fullmatch(value) or (LOCK_FILE.search(path) and HASH.fullmatch(value)):
+        return False
+    if ANY_PASSWORD.search(kind):
+        host = re.match(r"@([\w.-]+)", after.decode(errors="replace"))
+        return looks_generated(value) and not (host and LOCAL_HOST.fullmatch(host[1]))
+    return True
+
+
+@cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import Rules, Scanner
+
+    # Compiling the rules takes seconds. Like bytecode, they are kept with the installation if possible.
+    ours = sys.prefix != sys.base_prefix and os.access(sys.prefix, os.W_OK)
+    return Scanner(Rules(cache_dir=Path(sys.prefix, "secret-rules") if ours else None))
