@@ -21,6 +21,7 @@ FORBIDDEN = re.compile(
 )
 PYTEST_FILE = ("collection failure", "collection skipped", "internal error")
 JEST_FILE = ("Test suite failed to run", "Test execution failure")
+LIBRARY_FRAME = re.compile(r" +at .*(?:node_modules/|node:|<anonymous>\))")
 NO_TESTS = re.compile("No test (?:suite )?found in|must contain at least one test")
 
 
@@ -81,13 +82,13 @@ def _walk(parent: Element, suites: tuple[str, ...]) -> Iterator[tuple[Element, t
 
 
 def _case(element: Element, suites: tuple[str, ...], root: str, files: Collection[str]) -> Case:
-    group, name = element.get("classname", ""), element.get("name", "")
+    group, name = element.get("classname", "").strip(), element.get("name", "").strip()
     outcome, reason = _outcome(element)
     brief = "" if reason is None else reason.get("message", "")
     printed = element.findtext("system-out", "")
     made_up = (
         element.tag != "testcase"
-        or not name.strip()
+        or not name
         or brief in PYTEST_FILE
         or (name == group == suites[-1] and "." in name)  # Vitest
         or (outcome == "failed" and (name == "TestMain" or name.startswith(JEST_FILE)))  # Go, Jest
@@ -101,7 +102,9 @@ def _case(element: Element, suites: tuple[str, ...], root: str, files: Collectio
             and "test result:" not in printed
         )
     )
-    if group in ("", "test"):
+    if made_up and group.startswith(JEST_FILE):
+        group = ""
+    elif group in ("", "test"):
         # node:test keeps the names of its `describe`s only in the suites.
         group, name = "", " > ".join(filter(None, (*suites, name))) if not made_up else name
     message = "" if reason is None else _message(brief, reason.text or "").replace(root, "")
@@ -127,6 +130,7 @@ def _outcome(element: Element) -> tuple[Outcome, Element | None]:
 
 def _message(brief: str, detail: str) -> str:
     """Both ends of a long text, since some runners put the cause first and others last."""
-    text = (detail if brief in detail or brief == "Failed" else f"{brief}\n{detail}").strip()
+    text = detail if brief in detail or brief == "Failed" else f"{brief}\n{detail}"
+    text = "\n".join(line for line in text.split("\n") if not LIBRARY_FRAME.match(line)).strip()
     half = MESSAGE_CHARS // 2
     return text if len(text) <= MESSAGE_CHARS else f"{text[:half]}\n[...]\n{text[-half:]}"

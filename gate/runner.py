@@ -97,6 +97,8 @@ class Runner(Options):
         for name, value in (("files", self.pattern), ("canary_path", path)):
             if value.split("/")[0] in ("", "..", ".git"):
                 raise ValueError(f"`{name}` must be relative to the repository's root, and stay inside it")
+        if not self.canary_path and "token" not in path:
+            raise ValueError(f"`files` must be a glob of test files, such as {self._preset.files}")
         if not self.matches(path):
             raise ValueError(
                 f"the canary {path} must match `files` ({self.pattern}), as every check does: "
