@@ -32,3 +32,42 @@ class SandboxOptions(Options):
     dockerfile: str | None = Field(
         default=None, description="A Dockerfile in the repository, to build the image from."
     )
+    memory_gb: float = Field(
+        default=4, gt=0, description="A container's memory limit.", json_schema_extra=TRUSTED
+    )
+    cpus: float = Field(
+        default=4, gt=0, description="A container's limit, in CPU cores.", json_schema_extra=TRUSTED
+    )
+    processes: int = Field(
+        default=4096,
+        ge=16,
+        description="A container's limit on processes and threads.",
+        json_schema_extra=TRUSTED,
+    )
+    network: Literal["public", "indexes", "none"] = Field(
+        default="public",
+        description="What `init.sh` and the Initializer may reach, beside `allow_hosts`: public addresses "
+        "and your package indexes, the indexes alone, or nothing.",
+        json_schema_extra=TRUSTED,
+    )
+    allow_hosts: tuple[str, ...] = Field(
+        default=(),
+        description="More that they may reach, even at a private address: `host`, `host:port` or `*.domain`.",
+        json_schema_extra=TRUSTED,
+    )
+    mounts: tuple[str, ...] = Field(
+        default=(),
+        description="Files and folders of this machine that sandboxes can read, at the same path.",
+        json_schema_extra=TRUSTED,
+    )
+    pass_env: tuple[str, ...] = Field(
+        default=(),
+        description="Names of variables to pass into sandboxes. The agent can read them.",
+        json_schema_extra=TRUSTED,
+    )
+    cache_gb: float = Field(
+        default=10,
+        ge=0,
+        description="The most that cached environments may take up. 0 turns them off.",
+        json_schema_extra=TRUSTED,
+    )

@@ -1,0 +1,97 @@
+"""What a backend provides: a guest, started in a slot. All else is the same for every backend."""
+
+import asyncio
+import os
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from sandbox.channel import Line
+from sandbox.errors import MachineFault
+from sandbox.git import decode
+from sandbox.slots import WRITABLE
+
+GUEST = Path(__file__).with_name("guest")
+PYTHON = os.path.realpath(sys.executable)
+INSIDE = {
+    "repo": "/sandbox/repo",
+    "home": "/sandbox/home",
+    "tmp": "/tmp",
+    "scratch": "/sandbox/scratch",
+    "logs": "/sandbox/logs",
+    "meta": "/sandbox/meta",
+    "control": "/sandbox/control",
+}
+"""Where a confined sandbox sees each folder of its slot. Environments hold these paths."""
+
+
+class Backend(Protocol):
+    confined: bool
+
+    async def enter(self) -> None:
+        """Get ready, and remove what dead runs left."""
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """PATH, and what else the toolchains need."""
+
+    @property
+    def identity(self) -> str:
+        """Changes when an environment that was built here may no longer work."""
+
+    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
+        """`mounts` gives, for a path inside, the host's path to show there read-only."""
+
+
+def guest_command(python: str, folder: str, places: Mapping[str, str]) -> list[str]:
+    """Starts the guest package that lies in `folder`."""
+    code = "import sys; sys.path.append(sys.argv[1]); from guest.main import main; main()"
+    return [python, "-ISBc", code, folder, places["repo"], places["logs"], places["control"]]
+
+
+def binds(slot: Path, mounts: Mapping[str, str], user: int, group: int) -> list[tuple[str, str, bool]]:
+    """What a confined sandbox gets: the host's path, the path inside, and whether it is writable."""
+    # Programs such as PostgreSQL want their user to have a name.
+    identities = {
+        "passwd": f"agent:x:{user}:{group}::{INSIDE['home']}:/bin/bash\n",
+        "group": f"agent:x:{group}:\n",
+        "hosts": "127.0.0.1 localhost sandbox\n::1 ip6-localhost\n",
+    }
+    for name, text in identities.items():
+        (slot / name).write_text(text)
+    readable = {
+        INSIDE["meta"]: str(slot / "meta"),
+        "/sandbox/guest": str(GUEST),
+        **{f"/etc/{name}": str(slot / name) for name in identities},
+        **mounts,
+    }
+    return [(str(slot / name), INSIDE[name], True) for name in WRITABLE] + [
+        (readable[inside], inside, False) for inside in sorted(readable)
+    ]
+
+
+async def spawn(command: Sequence[str], variables: Mapping[str, str], slot: Path) -> Line:
+    """Start a guest as a child of the event loop's thread: bubblewrap dies with the thread that starts it."""
+    ours, theirs = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 20)
+    with theirs, (slot / "errors").open("wb") as errors:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command, env=variables, stdin=theirs, stdout=theirs, stderr=errors, start_new_session=True
+            )
+        except OSError as error:
+            writer.close()
+            raise MachineFault(f"The sandbox did not start: {error}") from error
+
+    async def stop() -> str:
+        try:
+            await asyncio.wait_for(process.wait(), 10)
+        except TimeoutError:
+            process.kill()
+            await process.wait()
+        with (slot / "errors").open("rb") as errors:
+            return decode(errors.read(4000)).strip()
+
+    return Line(reader, writer, stop)

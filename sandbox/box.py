@@ -1,0 +1,152 @@
+"""An open sandbox: the protocol, on top of a guest and a checkout."""
+
+import asyncio
+import errno
+import os
+import shlex
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from sandbox.channel import Channel, Stream
+from sandbox.checkout import Checkout
+from sandbox.errors import MachineFault
+from sandbox.guest.wire import MAX_FILE_BYTES
+from sandbox.options import Service
+from sandbox.protocol import Result
+from sandbox.threads import blocking
+
+T = TypeVar("T")
+READY_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Network:
+    """A way out of a confined sandbox."""
+
+    proxy: Callable[[Stream], Awaitable[None]]
+    variables: Mapping[str, str]
+    """They point programs at it."""
+
+
+class Box:
+    def __init__(
+        self,
+        channel: Channel,
+        checkout: Checkout,
+        places: Mapping[str, str],
+        setup_seconds: float,
+        network: Network | None,
+    ) -> None:
+        self.root, self.scratch, self._logs = places["repo"], places["scratch"], places["logs"]
+        self._channel, self._checkout = channel, checkout
+        self._setup_seconds, self._network = setup_seconds, network
+        self._turn = asyncio.Lock()
+
+    async def run(self, command: str, timeout: float) -> Result:
+        async with self._turn:
+            return await self._command("run", command, timeout)
+
+    async def setup(self) -> Result:
+        async with self._turn:
+            if not self._network or self._channel.proxy:
+                return await self._command("once", "exec bash init.sh", self._setup_seconds)
+            words = " ".join(f"{name}={shlex.quote(text)}" for name, text in self._network.variables.items())
+            self.connect()
+            try:
+                return await self._command("once", f"{words} exec bash init.sh", self._setup_seconds)
+            finally:
+                self._channel.disconnect()
+                self._channel.tell("network")
+
+    def connect(self) -> None:
+        if self._network:
+            self._channel.proxy = self._network.proxy
+            self._channel.tell("network", "on")
+
+    async def serve(self, services: Sequence[Service]) -> Result:
+        started = time.monotonic()
+        async with self._turn:
+            # In order, because a later one may need an earlier one.
+            for service in services:
+                await self._ask("start", service.name, _bytes(service.command))
+                if failure := await self._await(service):
+                    return replace(failure, seconds=time.monotonic() - started)
+        return Result(0, "", time.monotonic() - started)
+
+    async def read(self, path: str) -> bytes:
+        async with self._turn:
+            return await self._channel.ask("read", _checked(path))
+
+    async def write(self, path: str, content: bytes) -> None:
+        if len(content) > MAX_FILE_BYTES:
+            raise OSError(errno.EFBIG, f"File is larger than {MAX_FILE_BYTES >> 20} MB", path)
+        async with self._turn:
+            await self._channel.ask("write", _checked(path), content)
+
+    async def snapshot(self) -> str:
+        return await self._paused(self._checkout.snapshot)
+
+    async def restore(self, tree: str) -> None:
+        await self._paused(lambda: self._checkout.restore(tree))
+
+    async def changed(self) -> list[str]:
+        return await self._paused(self._checkout.changed)
+
+    async def _paused(self, work: Callable[[], T]) -> T:
+        """Work on the files from the host, while no background job can swap a folder for a link."""
+        async with self._turn:
+            try:
+                await self._ask("pause", "on")
+                return await blocking(work)
+            finally:
+                self._channel.tell("pause")
+
+    async def _await(self, service: Service) -> Result | None:
+        """Wait until it is ready, or say why it isn't."""
+        deadline = time.monotonic() + min(READY_SECONDS, self._setup_seconds)
+        pause = 0.01
+        while not (probe := await self._command("once", service.ready, min(30, self._setup_seconds))).ok:
+            # A command that exits 0 may have left a daemon.
+            status = int(await self._ask("status", service.name) or 0)
+            if status or time.monotonic() > deadline:
+                log = f"{self._logs}/{service.name}.log"
+                end = await self._command("once", f"tail -n 40 {shlex.quote(log)} | tail -c 4000", 10)
+                what = f"exited with status {status}" if status else "did not get ready in time"
+                said = f"\n`{service.ready}` said:\n{probe.output[-1000:]}" if probe.output else ""
+                text = f"The service {service.name} {what}. The end of {log}:\n{end.output}{said}"
+                return Result(status or None, text, log=log)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+        return None
+
+    async def _command(self, kind: str, command: str, timeout: float) -> Result:
+        started = time.monotonic()
+        status, log, output = (await self._ask(kind, str(timeout), _bytes(command), timeout)).split(b"\0", 2)
+        return Result(
+            int(status) if status else None,
+            output.decode(errors="replace"),
+            time.monotonic() - started,
+            os.fsdecode(log) or None,
+        )
+
+    async def _ask(self, name: str, first: str, second: bytes = b"", seconds: float = 0) -> bytes:
+        try:
+            return await self._channel.ask(name, first, second, seconds)
+        except OSError as error:
+            raise MachineFault(f"The sandbox failed: {error.strerror}") from error
+
+
+def _bytes(command: str) -> bytes:
+    """Bash can't hold a NUL. A file name that isn't UTF-8 keeps its bytes."""
+    try:
+        return os.fsencode(command).replace(b"\0", b"")
+    except UnicodeEncodeError:
+        return _bytes(command.encode(errors="replace").decode())
+
+
+def _checked(path: str) -> str:
+    if _bytes(path).decode(errors="surrogateescape") != path:
+        raise OSError(errno.EINVAL, "No file can have this name", path)
+    return path

@@ -1,0 +1,85 @@
+"""Confinement by Linux namespaces, with the host's own toolchains."""
+
+import glob
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from sandbox.backend import INSIDE, PYTHON, binds, guest_command, spawn
+from sandbox.channel import Line
+from sandbox.git import decode
+from sandbox.toolchains import Toolchains
+
+INSTALL = "`sudo apt install bubblewrap` (Fedora: `sudo dnf install bubblewrap`)"
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+ETC = (
+    *("alternatives", "ld.so.cache", "nsswitch.conf", "os-release", "localtime", "mime.types", "protocols"),
+    *("services", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem"),
+    *("pki/ca-trust", "ca-certificates", "crypto-policies", "fonts", "chromium", "chromium.d", "java*"),
+    *("maven/m2.conf", "maven/logging", "php", "R"),
+)
+"""What programs need of /etc. The rest stays out, as it holds secrets."""
+# Root gets another number inside, because PostgreSQL and Chromium refuse to run as root.
+USER, GROUP = os.getuid() or 1000, os.getgid() or 1000
+
+
+def _confinement() -> list[str]:
+    words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--hostname", "sandbox"]
+    words += ["--uid", str(USER), "--gid", str(GROUP), "--cap-drop", "ALL"]
+    words += ["--die-with-parent", "--new-session", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
+    for path in filter(os.path.exists, SYSTEM):
+        words += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
+    return words
+
+
+def obstacle() -> str | None:
+    """Why bubblewrap can't confine here, if it can't."""
+    if not shutil.which("bwrap"):
+        return f"bubblewrap is not installed. On Linux, run {INSTALL}."
+    try:
+        command = [*_confinement(), "/bin/sh", "-c", ":"]
+        tried = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap does not run ({error}). Reinstall it: {INSTALL}."
+    if tried.returncode:
+        return (
+            f"bubblewrap can't confine here ({decode(tried.stderr).strip()}). It needs unprivileged user "
+            "namespaces, which containers and Ubuntu's AppArmor rules may forbid."
+        )
+    return None
+
+
+class Bubblewrap:
+    confined = True
+
+    def __init__(self, checkout: Path) -> None:
+        self._checkout = checkout.resolve()
+        self._toolchains = Toolchains(checkout)
+        self.variables = self._toolchains.variables
+
+    @cached_property
+    def identity(self) -> str:
+        programs = (shutil.which(name, path=self.variables["PATH"]) for name in ("python3", "node", "ruby"))
+        return repr([self.variables, [(path, os.stat(path).st_mtime) for path in programs if path]])
+
+    @cached_property
+    def _host(self) -> dict[str, str]:
+        etc = [path for name in ETC for path in glob.glob(f"/etc/{name}") if os.path.exists(path)]
+        return {path: path for path in [*etc, *self._toolchains.paths]}
+
+    async def enter(self) -> None:
+        """The kernel removes a dead sandbox's processes and mounts, so nothing is ever left."""
+
+    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
+        words = _confinement()
+        # These may lie under /usr, as in /usr/src/app.
+        for private in (self._checkout, Path.home().resolve()):
+            if private.is_relative_to("/usr") and private.is_dir():
+                words += ["--tmpfs", str(private)]
+        for source, inside, writable in binds(slot, {**self._host, **mounts}, USER, GROUP):
+            words += ["--bind" if writable else "--ro-bind", source, inside]
+        words += ["--tmpfs", INSIDE["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
+        return await spawn([*words, *guest_command(PYTHON, "/sandbox", INSIDE)], variables, slot)

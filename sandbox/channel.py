@@ -1,0 +1,133 @@
+"""Overnight's end of the line to a guest. The guest is not trusted: frames are bounded, and so is each wait."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sandbox.errors import MachineFault
+from sandbox.guest import wire
+
+GRACE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Line:
+    """A started guest."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    stop: Callable[[], Awaitable[str]]
+    """Once the writer is closed: waits until no process is left, and gives what the guest complained of."""
+
+
+class Stream:
+    """A connection that something in the sandbox made to the proxy."""
+
+    def __init__(self, send: Callable[[bytes, bytes], None]) -> None:
+        self._send = send
+        self.incoming: asyncio.Queue[bytes] = asyncio.Queue(1)
+        self.taken = asyncio.Event()
+
+    async def read(self) -> bytes:
+        self._send(wire.ACK, b"")
+        return await self.incoming.get()
+
+    async def write(self, data: bytes) -> None:
+        self.taken.clear()
+        self._send(wire.DATA, data)
+        await self.taken.wait()
+
+
+class Channel:
+    def __init__(self, line: Line) -> None:
+        self.proxy: Callable[[Stream], Awaitable[None]] | None = None
+        """Serves the sandbox's connections. While it is None there is no network."""
+        self._line = line
+        self._count = 0
+        self._answers: dict[int, asyncio.Future[tuple[bytes, bytes]]] = {}
+        self._streams: dict[int, tuple[Stream, asyncio.Task[None]]] = {}
+        self._listening = asyncio.create_task(self._listen())
+        self._stopped: asyncio.Future[str] | None = None
+
+    def tell(self, name: str, first: str = "", second: bytes = b"") -> int:
+        """Send a request without waiting for its answer."""
+        self._count += 1
+        self._send(wire.REQUEST, self._count, b"\0".join((name.encode(), os.fsencode(first), second)))
+        return self._count
+
+    async def ask(self, name: str, first: str = "", second: bytes = b"", seconds: float = 0) -> bytes:
+        """The guest's answer. Its failure is raised as the `OSError` that it met."""
+        number = self.tell(name, first, second)
+        answer = self._answers[number] = asyncio.get_running_loop().create_future()
+        try:
+            either = (answer, self._listening)
+            await asyncio.wait(either, timeout=seconds + GRACE_SECONDS, return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+        except asyncio.CancelledError:
+            self._send(wire.CANCEL, number)
+            raise
+        finally:
+            del self._answers[number]
+        if not answer.done():
+            raise MachineFault(f"The sandbox stopped answering. {await self.close()}".strip())
+        kind, payload = answer.result()
+        if kind == wire.ERROR:
+            code, _, message = payload.decode(errors="replace").partition("\0")
+            raise OSError(int(code), message, first)
+        return payload
+
+    def disconnect(self) -> None:
+        """End the network."""
+        self.proxy = None
+        for _, task in self._streams.values():
+            task.cancel()
+
+    def close(self) -> asyncio.Future[str]:
+        if not self._stopped:
+            self.disconnect()
+            self._listening.cancel()
+            self._line.writer.transport.abort()
+            self._stopped = asyncio.ensure_future(self._line.stop())
+        return asyncio.shield(self._stopped)
+
+    def _send(self, kind: bytes, number: int, payload: bytes = b"") -> None:
+        if not self._line.writer.is_closing():
+            self._line.writer.write(wire.frame(kind, number, payload))
+
+    async def _listen(self) -> None:
+        reader = self._line.reader
+        with suppress(asyncio.IncompleteReadError, asyncio.QueueFull, ConnectionError):
+            while True:
+                kind, number, size = wire.HEADER.unpack(await reader.readexactly(wire.HEADER.size))
+                if size > wire.MAX_FILE_BYTES:
+                    return
+                self._receive(kind, number, await reader.readexactly(size))
+
+    def _receive(self, kind: bytes, number: int, payload: bytes) -> None:
+        if kind in (wire.ANSWER, wire.ERROR):
+            if (answer := self._answers.get(number)) and not answer.done():
+                answer.set_result((kind, payload))
+        elif kind == wire.OPEN:
+            self._connect(number)
+        elif number in self._streams:
+            stream, task = self._streams[number]
+            if kind == wire.ACK:
+                stream.taken.set()
+            elif payload:
+                stream.incoming.put_nowait(payload)
+            else:
+                task.cancel()
+
+    def _connect(self, number: int) -> None:
+        def ended(_: object = None) -> None:
+            self._streams.pop(number, None)
+            self._send(wire.DATA, number)
+
+        if not self.proxy:
+            return ended()
+        stream = Stream(lambda kind, payload: self._send(kind, number, payload))
+        task = asyncio.ensure_future(self.proxy(stream))
+        task.add_done_callback(ended)
+        self._streams[number] = stream, task
+        return None

@@ -1,0 +1,91 @@
+"""The guest's event loop: descriptors, ended children and frames from Overnight."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import os
+import select
+
+from .wire import CHUNK_BYTES, HEADER, frame
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Loop:
+    def __init__(self, receive: Callable[[bytes, int, bytes], None]) -> None:
+        self.receive = receive
+        self.readers: dict[int, Callable[[], None]] = {0: self._read}
+        self.writers: dict[int, Callable[[], None]] = {}
+        self.children: dict[int, int | None] = {}
+        """The exit status of each process that the guest started; None while it runs."""
+        self._incoming = bytearray()
+        self._alarm, bell = os.pipe()
+        os.set_blocking(bell, False)
+        self.readers[self._alarm] = self._reap
+        _signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        # The first process gets only the signals that it handles, so now `pkill python` can't end it.
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+
+    def turn(self, timeout: float | None) -> None:
+        readable, writable, _ = select.select(list(self.readers), list(self.writers), [], timeout)
+        for ready, handlers in ((readable, self.readers), (writable, self.writers)):
+            for descriptor in ready:
+                if descriptor in handlers:
+                    handlers[descriptor]()
+
+    def send(self, kind: bytes, number: int, payload: bytes = b"") -> None:
+        rest = memoryview(frame(kind, number, payload))
+        try:
+            while rest:
+                rest = rest[os.write(1, rest) :]
+        except ConnectionError:
+            raise SystemExit from None
+
+    def spawn(self, arguments: list[bytes], descriptors: dict[int, int]) -> int:
+        """Start bash in a session of its own. Standard streams that aren't given are /dev/null."""
+        actions: list[tuple[object, ...]] = [
+            (os.POSIX_SPAWN_DUP2, old, new) for new, old in descriptors.items()
+        ]
+        actions += [(os.POSIX_SPAWN_OPEN, n, os.devnull, os.O_RDWR, 0) for n in {0, 1, 2} - set(descriptors)]
+        pid = os.posix_spawnp(
+            "bash",
+            [b"bash", b"--noprofile", b"--norc", *arguments],
+            os.environ,
+            file_actions=actions,
+            setsid=True,
+            setsigdef=(_signal.SIGPIPE, _signal.SIGXFSZ),
+        )
+        self.children[pid] = None
+        return pid
+
+    def _read(self) -> None:
+        try:
+            data = os.read(0, CHUNK_BYTES)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise SystemExit
+        self._incoming += data
+        while len(self._incoming) >= HEADER.size:
+            kind, number, size = HEADER.unpack_from(self._incoming)
+            end = HEADER.size + size
+            if len(self._incoming) < end:
+                break
+            payload = bytes(self._incoming[HEADER.size : end])
+            del self._incoming[:end]
+            self.receive(kind, number, payload)
+
+    def _reap(self) -> None:
+        os.read(self._alarm, 4096)
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            if pid in self.children:
+                self.children[pid] = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else status >> 8

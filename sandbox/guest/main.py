@@ -1,0 +1,156 @@
+"""The requests that the guest answers, one at a time."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import sys
+import time
+from _signal import SIGCONT, SIGSTOP  # type: ignore[import-not-found]
+
+from . import processes
+from .loop import Loop
+from .output import Output
+from .relay import Relay
+from .shell import Shell
+from .wire import ANSWER, CANCEL, ERROR, MAX_FILE_BYTES, REQUEST
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Guest:
+    """Each `do_` method takes two fields and returns the answer."""
+
+    def __init__(self, root: bytes, logs: bytes, control: bytes) -> None:
+        self.root, self.logs, self.control = root, logs, control
+        self.loop = Loop(self._receive)
+        self.relay = Relay(self.loop)
+        self.shell: Shell | None = None
+        self.services: dict[bytes, int] = {}
+        self.requests: list[tuple[int, bytes]] = []
+        self.current = self.cancelled = 0
+
+    def serve(self) -> None:
+        while True:
+            while not self.requests:
+                self.loop.turn(None)
+            self.current, request = self.requests.pop(0)
+            name, *fields = request.split(b"\0", 2)
+            try:
+                self.loop.send(ANSWER, self.current, getattr(self, "do_" + name.decode())(*fields) or b"")
+            except OSError as error:
+                self.loop.send(ERROR, self.current, b"%d\0%s" % (error.errno, str(error.strerror).encode()))
+
+    def do_run(self, seconds: bytes, command: bytes) -> bytes:
+        if self.shell and self.loop.children[self.shell.pid] is not None:
+            self.shell.close()
+            self.shell = None
+        shell = self.shell = self.shell or Shell(self.loop, self.root, self.control)
+        spared = processes.running() - {shell.pid}
+        pipe = shell.start(command)
+
+        def status() -> int | None:
+            return self.loop.children[shell.pid] if shell.status is None else shell.status
+
+        output = self._wait(pipe[0], status, float(seconds))
+        ended = status()
+        if ended is None:
+            processes.end(shell.pid, spared)
+            shell.close()
+            self.shell = None
+        os.close(pipe[1])
+        return self._result(ended, output)
+
+    def do_once(self, seconds: bytes, command: bytes) -> bytes:
+        """Run a command in a shell of its own, and leave no process of it."""
+        spared = processes.running()
+        pipe = os.pipe()
+        pid = self.loop.spawn([b"-c", command], {1: pipe[1], 2: pipe[1]})
+        output = self._wait(pipe[0], lambda: self.loop.children[pid], float(seconds))
+        processes.end(pid, spared)
+        os.close(pipe[1])
+        return self._result(self.loop.children.pop(pid), output)
+
+    def do_start(self, name: bytes, command: bytes) -> None:
+        if name not in self.services or self.loop.children[self.services[name]] is not None:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
+            log = os.open(b"%s/%s.log" % (self.logs, name), flags, 0o644)
+            self.services[name] = self.loop.spawn([b"-c", command], {1: log, 2: log})
+            os.close(log)
+
+    def do_status(self, name: bytes, _: bytes) -> bytes:
+        status = self.loop.children[self.services[name]]
+        return b"" if status is None else b"%d" % status
+
+    def do_read(self, path: bytes, _: bytes) -> bytes:
+        with open(_open_plain(path, os.O_RDONLY), "rb") as file:
+            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                raise OSError(errno.EFBIG, f"File is larger than {MAX_FILE_BYTES >> 20} MB")
+            return file.read()
+
+    def do_write(self, path: bytes, content: bytes) -> None:
+        if (parent := os.path.dirname(path)) and not os.path.exists(parent):
+            os.makedirs(parent)
+        with open(_open_plain(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
+            file.write(content)
+
+    def do_network(self, wanted: bytes, _: bytes) -> None:
+        self.relay.close()
+        if wanted:
+            self.relay.open()
+
+    def do_pause(self, wanted: bytes, _: bytes) -> None:
+        # Only for a namespace's first process does -1 mean "this sandbox".
+        if os.getpid() == 1:
+            processes.send(-1, SIGSTOP if wanted else SIGCONT)
+
+    def _wait(self, pipe: int, status: Callable[[], int | None], seconds: float) -> Output:
+        output = Output(self.loop, pipe, b"%s/output.%d.log" % (self.logs, self.current))
+        deadline = time.monotonic() + seconds
+        while status() is None and self.cancelled < self.current and time.monotonic() < deadline:
+            self.loop.turn(min(60, max(0, deadline - time.monotonic())))
+        return output
+
+    def _result(self, status: int | None, output: Output) -> bytes:
+        return b"\0".join((b"" if status is None else b"%d" % status, *output.finish()))
+
+    def _receive(self, kind: bytes, number: int, payload: bytes) -> None:
+        if kind == REQUEST:
+            self.requests.append((number, payload))
+        elif kind == CANCEL:
+            self.cancelled = number
+        else:
+            self.relay.receive(kind, number, payload)
+
+
+def _open_plain(path: bytes, flags: int) -> int:
+    """Open a regular file. A pipe or a device could block for ever."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISREG(mode):
+        return descriptor
+    os.close(descriptor)
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, "Is a directory")
+    raise OSError(errno.EINVAL, "Not a regular file")
+
+
+def main() -> None:
+    root, logs, control = map(os.fsencode, sys.argv[2:])
+    os.chdir(root)
+    os.umask(0o022)
+    processes.adopt_orphans()
+    guest = Guest(root, logs, control)
+    try:
+        guest.serve()
+    except SystemExit:
+        pass
+    finally:
+        # The kernel does this when a namespace's first process ends.
+        if os.getpid() != 1:
+            for leader in list(guest.loop.children)[: 1 if processes.LINUX else None]:
+                processes.end(leader, set())
+    os._exit(0)

@@ -1,0 +1,58 @@
+"""Finding and ending what a command started, however it detached itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from _signal import SIGKILL  # type: ignore[import-not-found]
+
+LINUX = sys.platform == "linux"
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Make daemons stay below this process, as they do anyway below a namespace's first."""
+    if LINUX and os.getpid() != 1:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def running() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} if LINUX else set()
+
+
+def send(pid: int, signal: int) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.kill(pid, signal)
+    except OSError:
+        pass
+
+
+def end(leader: int, spared: set[int]) -> None:
+    """Kill the guest's descendants, but for those in `spared` and theirs. Without /proc: `leader`'s group."""
+    if not LINUX:
+        send(-leader, SIGKILL)
+        return
+    deadline = time.monotonic() + 5
+    while (doomed := _descendants(spared)) and time.monotonic() < deadline:
+        for pid in doomed:
+            send(pid, SIGKILL)
+        time.sleep(0.001)
+
+
+def _descendants(spared: set[int]) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid in running() - spared:
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                state, parent, _ = file.read().rpartition(b")")[2].split(None, 2)
+        except (OSError, ValueError):
+            continue
+        if state != b"Z":
+            children.setdefault(int(parent), []).append(pid)
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, ())
+    return found[1:]

@@ -1,0 +1,139 @@
+"""The folders in the user's cache that sandboxes take turns to live in. A lock says that one is in use."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from platformdirs import user_cache_path
+
+from sandbox import files
+from sandbox.checkout import make_git_folder
+from sandbox.errors import MachineFault
+
+IDLE_SLOTS = 8
+IDLE_DAYS = 30
+WRITABLE = ("repo", "home", "tmp", "scratch", "logs")
+"""A slot's folders that commands can change. They can read `meta`, and see nothing else of it."""
+
+
+def lock(folder: Path, *, shared: bool = False) -> IO[bytes] | None:
+    """Take a folder's lock, unless it is held. Closing the file, or dying, lets it go."""
+    path = folder.with_name(folder.name + ".lock")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("ab")
+    with suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            return file
+    file.close()
+    return None
+
+
+def delete(folder: Path) -> None:
+    """Remove a folder whose lock is held, and the lock."""
+    trash = folder.with_name(folder.name + ".trash")
+    files.remove(trash)
+    with suppress(FileNotFoundError):
+        folder.rename(trash)
+    files.remove(trash)
+    folder.with_name(folder.name + ".lock").unlink(missing_ok=True)
+
+
+def note(path: Path) -> str | None:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write_note(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(path)
+
+
+class Slot:
+    def __init__(self, path: Path, held: IO[bytes], *, resumed: bool = False) -> None:
+        self.path, self.resumed = path, resumed
+        self.release = held.close
+        for name in (*WRITABLE, "meta", "control"):
+            (path / name).mkdir(parents=True, exist_ok=True)
+            os.close(files.enter(str(path / name)))
+
+    def keep(self, name: str) -> None:
+        write_note(self.path / "keep", name)
+
+    def show_history(self, commit: str, common: Path, objects: list[str], meta: str) -> None:
+        """Give git inside a folder of its own: HEAD and the objects, but no config, remote or hook."""
+        view = self.path / "meta/git"
+        files.empty(view)
+        make_git_folder(view, commit)
+        with (view / "config").open("a") as config:
+            config.write("[core]\ncheckStat = minimal\n")  # Owners and inodes may look different inside.
+        (view / "objects/info/alternates").write_bytes(os.fsencode("\n".join(objects) + "\n"))
+        shutil.copy2(self.path / "git/index", view)
+        with suppress(FileNotFoundError):
+            shutil.copy(common / "shallow", view)
+        files.remove(self.path / "repo/.git")
+        (self.path / "repo/.git").write_bytes(os.fsencode(f"gitdir: {meta}/git\n"))
+
+
+class Slots:
+    """One repository's."""
+
+    def __init__(self, repository: Path) -> None:
+        self.repository = repository.resolve()
+        self.cache = user_cache_path("overnight").resolve() / "sandboxes"
+        self.path = self.cache / hashlib.sha256(os.fsencode(self.repository)).hexdigest()[:12]
+
+    def take(self, keep: str | None = None) -> Slot:
+        """The slot that is kept under this name, or else the first free one."""
+        if keep in (kept := self.kept()):
+            # Whoever looks for a free slot, or prunes, holds its lock for a moment.
+            for _ in range(100):
+                if held := lock(kept[keep]):
+                    return Slot(kept[keep], held, resumed=True)
+                time.sleep(0.02)
+            raise MachineFault(f"The checkout {keep} is in use.")
+        self.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.path.mkdir(exist_ok=True)
+        (self.path / "repository").write_bytes(os.fsencode(self.repository))
+        for number in itertools.count():
+            path = self.path / f"slot-{number}"
+            if held := lock(path):
+                if not (path / "keep").exists():
+                    return Slot(path, held)
+                held.close()
+        raise AssertionError
+
+    def kept(self) -> dict[str, Path]:
+        return {
+            name: path.parent for path in self.path.glob("slot-*/keep") if (name := note(path)) is not None
+        }
+
+    def discard(self, keep: str) -> None:
+        if path := self.kept().get(keep):
+            (path / "keep").unlink(missing_ok=True)
+
+    def prune(self) -> None:
+        """Drop spare slots, and all that belongs to a repository that is gone or long unused."""
+        for folder in self.cache.glob("*/"):
+            # Another process may be pruning too.
+            with suppress(OSError):
+                repository = note(folder / "repository")
+                gone = bool(repository) and not os.path.exists(f"{repository}/objects")
+                idle = time.time() - (folder / "repository").stat().st_mtime > IDLE_DAYS * 86400
+                for path in {folder / entry.name.partition(".")[0] for entry in folder.glob("*-*")}:
+                    spare = path.name.startswith("slot-") and int(path.name[5:]) >= IDLE_SLOTS
+                    if (gone or idle or spare) and (held := lock(path)):
+                        with held:
+                            if gone or not (path / "keep").exists():
+                                delete(path)
+                if (gone or idle) and not any(folder.glob("*-*")):
+                    files.remove(folder)

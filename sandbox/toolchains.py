@@ -1,0 +1,93 @@
+"""The host's toolchains: what a sandbox must see of them for the host's PATH to work, and no more."""
+
+import glob
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/nix/store/", "/etc/alternatives/")
+"""Always visible."""
+SIGNS = (
+    *("pyvenv.cfg", "conda-meta", "shims", "lib/python3*/os.py", "lib/pypy3*", "lib/node_modules"),
+    *("lib/rustlib", "lib/ruby", "lib/modules", "pkg/tool", "Cellar", "share/postgresql", "lib/maven-core*"),
+)
+"""One of these, beside a folder on PATH, shows that its parent is a toolchain's own folder."""
+PARTS = (
+    *("bin", "sbin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg", "conda-meta"),
+    *("compiler_compat", "*-linux-gnu", "shims", "versions", "version", "installs", "plugins", "pyenv.d"),
+    *("rbenv.d", "pkg", "src", "go", "go.env", "VERSION", "conf", "boot", "release", "Cellar", "opt"),
+)
+"""What is shown of such a folder. Credentials lie beside these: etc/npmrc, pip.conf, .condarc."""
+PASSED = ("PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME")
+
+
+class Toolchains:
+    def __init__(self, checkout: Path) -> None:
+        self._checkout = checkout.resolve()
+        self._home = home = Path.home().resolve()
+        data = Path(os.environ.get("XDG_DATA_HOME") or home / ".local/share")
+        uv = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python")
+        # uv looks for its own Pythons in the home folder, which a sandbox doesn't share, and then on PATH.
+        listed = [*map(Path, os.get_exec_path()), *sorted(uv.glob("*/bin"))]
+        self._path = [path for path in dict.fromkeys(listed) if path.is_absolute() and self.may_show(path)]
+        self.variables = {name: os.environ[name] for name in PASSED if name in os.environ}
+        self.variables["PATH"] = os.pathsep.join(map(str, self._path))
+        rustups = [os.environ.get("RUSTUP_HOME"), home / ".rustup"]
+        rustups += [path.parent.with_name(".rustup") for path in self._path if path.parent.name == ".cargo"]
+        if rustup := next((path for path in rustups if path and os.path.isdir(path)), None):
+            self.variables["RUSTUP_HOME"] = str(rustup)
+
+    def may_show(self, path: Path) -> bool:
+        """False for the user's checkout, what lies in it, and what holds it or the home folder."""
+        real = Path(os.path.realpath(path))
+        if self._checkout.is_relative_to(real) or self._home.is_relative_to(real):
+            return False
+        return not real.is_relative_to(self._checkout) or self._home.is_relative_to(self._checkout)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """To mount read-only, each at its own path."""
+        shown = {Path(sys.base_prefix, "lib").resolve(), Path(sys.executable).resolve()}
+        shown |= {Path(self.variables["RUSTUP_HOME"])} if "RUSTUP_HOME" in self.variables else set()
+        folders = list(self._path)
+        for folder in folders:
+            if not os.path.isdir(folder) or (_is_system(folder) and folder != Path("/usr/local/bin")):
+                continue
+            targets = _link_targets(folder)
+            shown |= set(filter(self.may_show, [folder, *self._parts(folder.parent), *targets]))
+            more = [target.parent for target in targets if self._parts(target.parent.parent)]
+            with suppress(OSError):
+                config = (folder.parent / "pyvenv.cfg").read_text(errors="replace")
+                more += map(Path, re.findall(r"(?m)^home *= *(/.*?)\s*$", config))
+            more.append(folder.resolve())
+            folders += [path for path in dict.fromkeys(more) if path not in folders and self.may_show(path)]
+        outermost = (path for path in shown if shown.isdisjoint(path.parents))
+        return sorted(str(path) for path in outermost if os.path.exists(path) and not _is_system(path))
+
+    def _parts(self, prefix: Path) -> list[Path]:
+        if _is_system(prefix) or not self.may_show(prefix):
+            return []
+        if prefix.name == ".local":  # Its `share` holds keyrings and much else.
+            return [prefix / "lib"] if any(glob.iglob("lib/node_modules", root_dir=prefix)) else []
+        if not any(glob.glob(sign, root_dir=prefix) for sign in SIGNS):
+            return []
+        return [prefix / name for part in PARTS for name in glob.glob(part, root_dir=prefix)]
+
+
+def _is_system(path: Path) -> bool:
+    return f"{path}/".startswith(SYSTEM)
+
+
+def _link_targets(folder: Path) -> list[Path]:
+    """The programs elsewhere that this folder's links lead to, with each step on the way."""
+    targets = []
+    with suppress(OSError):
+        for path in [Path(entry) for entry in os.scandir(folder) if entry.is_symlink() and entry.is_file()]:
+            while os.access(path, os.X_OK) and path.is_symlink():
+                path = Path(os.path.normpath(path.parent / path.readlink()))
+                if not path.is_relative_to(folder.parent / "lib") and path.parent != folder:
+                    targets.append(path)
+    return targets

@@ -1,0 +1,28 @@
+"""`--sandbox worktree`: the same checkout and shell, with all the rights and the network of the user."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from sandbox.backend import GUEST, INSIDE, PYTHON, guest_command, spawn
+from sandbox.channel import Line
+from sandbox.toolchains import Toolchains
+
+
+def places(slot: Path) -> dict[str, str]:
+    return {name: str(slot / name) for name in INSIDE}
+
+
+class Unconfined:
+    confined = False
+    identity = "worktree"
+
+    def __init__(self, checkout: Path) -> None:
+        proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+        self.variables = Toolchains(checkout).variables | proxies
+
+    async def enter(self) -> None:
+        """A guest ends with the run that started it, so nothing is ever left."""
+
+    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
+        return await spawn(guest_command(PYTHON, str(GUEST.parent), places(slot)), variables, slot)
