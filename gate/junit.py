@@ -14,7 +14,7 @@ MESSAGE_CHARS = 1200
 
 Outcome = Literal["passed", "failed", "skipped"]
 
-COLOUR = re.compile(r"(?:\x1b|#x1B)\[[\d;]*m")
+COLOUR = re.compile(r"(?:\x1b|#x1B|\ufffd)\[[\d;]*m")
 FORBIDDEN = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
     r"|&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?i:[0-8bcef]|1[\da-f]|fff[ef]));"
@@ -60,7 +60,7 @@ def parse(content: bytes, root: str, files: Collection[str] = ()) -> list[Case]:
         raise Unreadable(f"it is not well-formed XML: {error}") from error
     if top.tag not in ("testsuites", "testsuite"):
         raise Unreadable(f"it starts with <{top.tag}>, not <testsuites>")
-    cases = [_case(element, suites, root.rstrip("/") + "/", files) for element, suites in _walk(top, ())]
+    cases = [_case(element, suites, root.rstrip("/") + "/", files) for element, suites in _walk(top, ("",))]
     if "<!-- pass 0 -->" in text[-500:]:
         # node:test writes an empty `describe` as a passing case, but leaves it out of its own count.
         return [case._replace(real=False) if case.outcome == "passed" else case for case in cases]
@@ -104,6 +104,8 @@ def _case(element: Element, suites: tuple[str, ...], root: str, files: Collectio
     )
     if made_up and group.startswith(JEST_FILE):
         group = ""
+    elif made_up and name == "TestMain":
+        group = group or suites[-1]
     elif group in ("", "test"):
         # node:test keeps the names of its `describe`s only in the suites.
         group, name = "", " > ".join(filter(None, (*suites, name))) if not made_up else name
