@@ -39,6 +39,8 @@ def working_state(journal: Journal, summary: str, model: Model) -> str:
     """What a new context is told: the model's own summary, or else the same facts drawn from the history."""
     room = min(STATE_CHARACTERS, model.window // 2)
     said = [ending.text for ending in journal.endings.values() if ending.kind == "done"]
+    if not (said or summary or journal.done):
+        return ""
     parts = [
         "Your context was restarted. The files are as you left them. This is your working state.",
         clip(summary, room) or from_history(journal, room),

@@ -101,10 +101,9 @@ class Journal:
         self.answers: list[ToolResult] = []
         self.done: list[tuple[Call, ToolResult]] = []
         """Every call so far, in earlier contexts too."""
-        self.reloaded = path is not None and path.exists() and self._load(path)
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        if not self.reloaded:
+        if not (path and path.exists() and self._load(path)):
             self.add(setup=setup)
 
     @property

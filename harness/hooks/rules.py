@@ -11,10 +11,9 @@ from harness.messages import Call
 from harness.options import Rule
 
 HEREDOC = re.compile(r"(?<!<)<<-? *(['\"]?)(\w+)\1([^\n]*)\n(?:.*?\n)??\t*\2$", re.DOTALL | re.MULTILINE)
-COMMAND = re.compile(
-    r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|&>|(?<!\S)\#[^\n]*|[^;&|()`\n])+""", re.DOTALL
-)
-COMMENT = re.compile(r"(?<!\S)#[^'\"]*$|^#.*")
+QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+COMMENT = re.compile(rf"({QUOTED})|(?<!\S)#[^\n]*", re.DOTALL)
+COMMAND = re.compile(rf"(?:{QUOTED}|[<>]&|&>|[^;&|()`\n])+", re.DOTALL)
 PREAMBLE = re.compile(
     r"""((if|then|elif|else|fi|while|until|do|done|time|[!{}]|\w+=("[^"]*"|'[^']*'|\S*))( |$))*"""
 )
@@ -27,8 +26,8 @@ def covers(globs: Iterable[str], tool: str, general: Collection[str]) -> bool:
 
 def commands(script: str) -> list[str]:
     """Each simple command, without the keywords and assignments before it."""
-    script = HEREDOC.sub(r"\3", script).replace("\\\n", "")
-    parts = (COMMENT.sub("", " ".join(part.split())).rstrip() for part in COMMAND.findall(script))
+    script = COMMENT.sub(r"\1", HEREDOC.sub(r"\3", script)).replace("\\\n", "")
+    parts = (" ".join(part.split()) for part in COMMAND.findall(script))
     return [command for part in parts if (command := PREAMBLE.sub("", part, count=1))]
 
 

@@ -29,8 +29,7 @@ async def syntax_error(box: Sandbox, path: str, content: bytes) -> str | None:
     match PurePosixPath(path).suffix.lower():
         case ".py" | ".pyi" if fault := python_error(content):
             # The project's Python may be newer than ours, and know more syntax.
-            python = "$(command -v .venv/bin/python || command -v python3)"
-            confirmed = await box.run(f'"{python}" -I -c {shlex.quote(PARSE_PYTHON)} {file}', SECONDS)
+            confirmed = await box.run(f"python3 -I -c {shlex.quote(PARSE_PYTHON)} {file}", SECONDS)
             return None if confirmed.ok else fault
         case (".json" | ".toml") as suffix if not LENIENT_JSON.search(path):
             try:

@@ -1,0 +1,99 @@
+"""An agent's side towards the model: requests, their bill, and new contexts when one is full or fails."""
+
+import time
+
+from harness.budget import Meter
+from harness.context import PROMPTS, has_replies, is_full, working_state
+from harness.journal import Context, Ending, Journal
+from harness.messages import Conversation, Fault, Prompt, Reply
+from harness.model import Model
+from harness.tracer import Tracer
+
+LONGEST_WAIT_SECONDS = 8 * 3600
+
+
+class Dialogue:
+    def __init__(self, model: Model, journal: Journal, meter: Meter, tracer: Tracer) -> None:
+        self.model = model
+        self.journal = journal
+        self.meter = meter
+        self.tracer = tracer
+
+    async def step(self) -> Ending | None:
+        """Make one request: for the next reply or, in a full context, for the state to restart from."""
+        journal = self.journal
+        if not journal.context or journal.context.model != self.model.name:
+            self._new_context()
+        elif is_full(journal.conversation, self.model):
+            return await self._summarise()
+        elif not journal.turn.asked:
+            self.say(journal.turn.task.prompt)
+        answer = await self._ask(journal.conversation)
+        if isinstance(answer, Fault):
+            return self._recover(answer)
+        journal.add(reply=answer)
+        return None
+
+    def say(self, text: str) -> None:
+        self.journal.add(prompt=Prompt(blocks=[text], effort=self.journal.turn.task.effort))
+
+    def fall_back(self, otherwise: Ending) -> Ending | None:
+        if not (fallback := self.model.fallback):
+            return otherwise
+        self.model = fallback
+        self._new_context()
+        return None
+
+    async def _ask(self, conversation: Conversation) -> Reply | Fault:
+        def waiting(why: str, seconds: float) -> None:
+            self.meter.excuse(seconds)
+            self.tracer.add("wait", text=why, seconds=seconds, at=time.time())
+
+        began = time.time()
+        until = min(self.meter.purse.deadline, began + LONGEST_WAIT_SECONDS)
+        answer = await self.model.reply(conversation, until, waiting)
+        steps = 1 if isinstance(answer, Reply) else 0
+        self.meter.charge(self.journal.turn.task.phase, answer.usage, answer.cost_usd, steps)
+        self.tracer.answer(answer, time.time() - began)
+        return answer
+
+    def _recover(self, fault: Fault) -> Ending | None:
+        if fault.kind == "account":
+            return Ending(kind="fatal", text=fault.message)
+        if why := self.meter.purse.exhausted():
+            return Ending(kind="paused", text=why)
+        # A history that the provider rejects would be rejected on every later night too.
+        first_rejection = fault.kind == "rejected" and self.journal.turn.count("rejected") == 1
+        if (fault.kind == "overflow" or first_rejection) and has_replies(self.journal.conversation):
+            self._new_context()
+            return None
+        text = fault.message
+        if fault.kind == "overflow":
+            text = (
+                f"The context of {self.model.name} can't hold even the briefing and the task. "
+                f"Give it a larger one, or choose another model. {text}"
+            )
+        return self.fall_back(Ending(kind="fault", text=text))
+
+    async def _summarise(self) -> Ending | None:
+        """The request stays out of the journal, so a crash meanwhile leaves the old context as it was."""
+        old = self.journal.conversation
+        effort = next(entry.effort for entry in reversed(old.entries) if isinstance(entry, Prompt))
+        request = Prompt(blocks=[(PROMPTS / "summarise.md").read_text("utf-8")], effort=effort)
+        answer = await self._ask(old.model_copy(update={"entries": [*old.entries, request]}))
+        if isinstance(answer, Fault):
+            return self._recover(answer)
+        self._new_context(answer.text.strip() if answer.stop == "end" else "")
+        return None
+
+    def _new_context(self, summary: str = "") -> None:
+        journal, task, old = self.journal, self.journal.turn.task, self.journal.context
+        briefing = [block for block in journal.setup.briefing if block.strip()]
+        state = working_state(journal, summary, self.model)
+        blocks = [*briefing, *filter(None, [state]), task.prompt]
+        journal.add(
+            context=Context(model=self.model.name, summary=summary or (old.summary if old else "")),
+            prompt=Prompt(blocks=blocks, effort=task.effort, shared=1 if briefing else 0),
+        )
+        if old:
+            self.tracer.add("note", text=f"A new context starts, with {self.model.name}.", result=state)
