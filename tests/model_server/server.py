@@ -30,7 +30,7 @@ class ModelServer:
         self.script = script
         self.strict = strict
         self.delay = delay
-        """Seconds between a reply's first event and the rest."""
+        """Seconds between a reply's start and the rest."""
         self.requests = []
         self.violations = []
         self.cache = Cache()
@@ -158,12 +158,12 @@ class Handler(BaseHTTPRequestHandler):
             events = events[: halves[-2] if halves else 1]
         if answer.breaks == "event":
             events.append(wire.error_event(answer.error(wire.NAME)))
-        first, *rest = (_frame(event) for event in events if event)
+        frames = [_frame(event) for event in events if event]
         self.start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-        self.wfile.write(first)
+        self.wfile.write(b"".join(frames[:2]))
         self.server.owner.closed.wait(self.server.owner.delay)
         request.answered = time.time()
-        self.wfile.write(b"".join(rest) + (b"" if answer.breaks == "drop" else b"0\r\n\r\n"))
+        self.wfile.write(b"".join(frames[2:]) + (b"" if answer.breaks == "drop" else b"0\r\n\r\n"))
         if answer.breaks == "drop":
             self.reset()
 

@@ -1,0 +1,1 @@
+"""The three protocols, and what it takes to speak them to a real endpoint."""

@@ -1,0 +1,187 @@
+"""A model at an endpoint: one protocol, its retries, its cache and its bill."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.messages import Conversation, Fault, Json, Reply, Usage
+from harness.model import Model
+from harness.prices import Tariff
+from harness.providers.anthropic import Messages
+from harness.providers.caching import Lifetime, Warming
+from harness.providers.chat import Chat
+from harness.providers.client import Client
+from harness.providers.endpoints import Endpoint
+from harness.providers.responses import Responses
+from harness.providers.traits import traits_of
+from harness.providers.wire import Notes, Reader, Terms, Wire, encode
+from harness.retry import Failure, Health, Retries
+
+WIRES: dict[str, type[Wire]] = {"anthropic": Messages, "openai": Responses, "chat": Chat, "ollama": Chat}
+FINAL: dict[str, Literal["overflow", "rejected", "account"]] = {
+    "overflow": "overflow",
+    "rejected": "rejected",
+    "account": "account",
+}
+FLEX_TRIES = 3
+MESSAGE_CHARACTERS = 600
+
+
+@dataclass
+class Thread:
+    """What is remembered of a conversation between its requests."""
+
+    flex: bool
+    tokens: int = 0
+    asked_at: float = 0.0
+
+
+class ServedModel:
+    def __init__(
+        self,
+        name: str,
+        endpoint: Endpoint,
+        tariff: Tariff,
+        *,
+        window: int,
+        flex: bool,
+        fallback: Model | None,
+    ) -> None:
+        provider, _, id = name.partition(":")
+        self.name = name
+        self.window = window
+        self.restart_tokens = tariff.restart_tokens(window)
+        self.fallback = fallback
+        self.client = Client(endpoint)
+        self._endpoint = endpoint
+        self._tariff = tariff
+        self._flex = flex
+        self._wire = WIRES[provider](id)
+        self._traits = traits_of(provider, id, window)
+        self._health = Health(endpoint.local, has_fallback=bool(fallback))
+        self._lifetime = Lifetime(tariff)
+        self._warming = Warming()
+        self._threads: Notes[Thread] = Notes()
+
+    async def reply(
+        self, conversation: Conversation, until: float, waiting: Callable[[str, float], None]
+    ) -> Reply | Fault:
+        first = conversation.entries[0]
+        thread = self._threads.get(first) or self._threads.put(first, Thread(self._flex))
+        retries = Retries(self._health, until, waiting)
+        readers: list[Reader] = []
+        answer: Reply | Fault | None = None
+        while not answer:
+            if await retries.clear():
+                readers.append(self._wire.reader())
+                answer = await self._try(conversation, thread, readers[-1], retries)
+            else:
+                end = time.strftime("%a %H:%M:%S", time.localtime(min(self._health.limited_until, 2**32)))
+                answer = Fault(
+                    kind="unavailable", message=f"{self._health.limit} The limit holds until {end}."
+                )
+        answer.cost_usd = sum(
+            self._tariff.cost(each.usage, hour_writes=each.hour_writes, tier=each.tier) for each in readers
+        )
+        # A reply's tokens are the size of its context, so they leave the failed tries out.
+        counted = readers[-1:] if isinstance(answer, Reply) else readers
+        answer.usage = sum((each.usage for each in counted), Usage())
+        return answer
+
+    async def _try(
+        self, conversation: Conversation, thread: Thread, reader: Reader, retries: Retries
+    ) -> Reply | Fault | None:
+        """None means that it is time for another try."""
+        terms = Terms(self._traits, self._lifetime.ttl, thread.flex)
+        started = await self._warming.turn(conversation)
+        asked_at = time.time()
+        try:
+            reply = await self._ask(conversation, terms, reader, started)
+        except Failure as caught:
+            failure = caught
+        else:
+            self._lifetime.observe(thread.tokens, reader.usage.prompt, asked_at - thread.asked_at)
+            thread.tokens, thread.asked_at = reader.usage.prompt, asked_at
+            return reply
+        finally:
+            started.set()
+        self._health.answered |= failure.kind != "unreachable"
+        refused = failure.kind == "rejected" or failure.status == 500
+        fewer = terms.traits.without(failure.message) if refused else None
+        failure.message = self._explain(failure)
+        tired = retries.counts.total() + 1 >= FLEX_TRIES and failure.kind not in FINAL
+        if terms.flex and (tired or (refused and "service_tier" in failure.message)):
+            thread.flex = False  # for good, because each change of tier loses the cache
+            retries.waiting(f"{failure.message} Going on at the standard tier.", 0)
+        elif fewer:
+            self._traits = fewer
+            retries.waiting(f"{failure.message} Going on without that.", 0)
+        elif failure.kind in FINAL or not await retries.again(failure):
+            return Fault(kind=FINAL.get(failure.kind, "unavailable"), message=failure.message)
+        return None
+
+    async def _ask(
+        self, conversation: Conversation, terms: Terms, reader: Reader, started: asyncio.Event
+    ) -> Reply:
+        def feed(event: Json) -> None:
+            self._health.answered = True
+            with _well_formed():
+                reader.feed(event)
+            if reader.started:
+                started.set()
+
+        wire = self._wire
+        body = wire.body(conversation, terms)
+        try:
+            await self.client.stream(wire.path, body, wire.headers(terms.traits), feed)
+        except Failure as failure:
+            if failure.kind == "busy" and reader.started and not failure.status:
+                failure.kind = "cut"
+            if not reader.finished:
+                raise
+        if not reader.finished:
+            raise Failure("cut", "The reply was cut off.")
+        with _well_formed():
+            reply = reader.reply(self.name)
+        if not reader.usage.prompt:  # a server that counts nothing must not escape the budget
+            reader.usage = Usage(input=len(body) // 4, output=len(encode(reply.raw)) // 4)
+        elif self._endpoint.provider == "ollama" and reader.usage.prompt < _words(conversation):
+            raise Failure(
+                "overflow",
+                f"Ollama read only {reader.usage.prompt} tokens of the prompt. Start it with a larger "
+                "OLLAMA_CONTEXT_LENGTH, and set context_window to match.",
+            )
+        return reply
+
+    def _explain(self, failure: Failure) -> str:
+        endpoint = self._endpoint
+        # Servers quote the key back, and may write anything else too.
+        text = failure.message.replace(endpoint.key, "[key]") if len(endpoint.key) > 3 else failure.message
+        text = "".join(filter(str.isprintable, " ".join(text.split())[:MESSAGE_CHARACTERS]))
+        if failure.status == 401:
+            text += f" Check {endpoint.key_source}."
+        elif failure.status == 404:
+            text += " Check the model's name and the address."
+        elif failure.kind == "unreachable" and endpoint.local:
+            text += " Is the server running?"
+        return f"{self.name} at {endpoint.origin}: {text}"
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Failure("cut", f"The reply is not in this protocol's form: {error!r}.") from error
+
+
+def _words(conversation: Conversation) -> int:
+    """Fewer than any tokenizer would count."""
+    texts = [conversation.system, *(tool.description for tool in conversation.tools)]
+    for entry in conversation.entries:
+        if entry.kind != "reply":
+            texts += entry.blocks if entry.kind == "prompt" else [result.text for result in entry.results]
+    return sum(len(text.split()) for text in texts)

@@ -1,0 +1,162 @@
+"""The one retry policy: what each failure means, and how long to wait for whom."""
+
+import asyncio
+import math
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+Kind = Literal["limited", "busy", "cut", "unreachable", "overflow", "rejected", "account"]
+
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 60
+TRIES = 20  # about a quarter of an hour
+FEW_TRIES = 6  # about 15 seconds
+LOCAL_TRIES = 3
+LIMITED_SECONDS_WITH_FALLBACK = 600
+
+ACCOUNT_CODES = re.compile(
+    r"authentication_error|permission_error|not_found_error|model_not_found|invalid_api_key"
+    r"|insufficient_quota|billing|credit_balance|spend_limit|usage_limit|organization_on_hold"
+)
+ACCOUNT_WORDS = re.compile(r"credit balance|API usage limits|API key not valid|not a valid model", re.I)
+OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|request_too_large|(prompt|input) is too long"
+    r"|maximum (context|prompt|model) length|exceeds? (the )?(available |model's )?context"
+    r"|exceeds the maximum number of tokens",
+    re.I,
+)
+REJECTED_CODES = re.compile(r"invalid|policy|image|mismatch")
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    kind: Kind
+    message: str
+    status: int = 0
+    retry_after: float | None = None
+
+
+def classify(status: int, body: Any, headers: Mapping[str, str] = {}) -> Failure:
+    """What an error means. One that came inside a stream has status 200."""
+    message, codes = _describe(body)
+    if status == 200 and (inner := re.search(r"\b[45]\d\d\b", codes)):
+        status = int(inner[0])
+    kind: Kind
+    if status in (401, 402, 403, 404) or ACCOUNT_CODES.search(codes):
+        kind = "account"
+    elif status == 429 or re.search("rate_limit|slow_down", codes):
+        # A request that is larger than a whole minute's allowance would be refused all night.
+        kind = "rejected" if message.startswith("Request too large") else "limited"
+    elif status == 400 and ACCOUNT_WORDS.search(message):
+        kind = "account"
+    elif status == 413 or OVERFLOW.search(f"{codes} {message}"):
+        kind = "overflow"
+    elif status == 200:
+        kind = "rejected" if REJECTED_CODES.search(codes) else "busy"
+    else:
+        again = status >= 500 or status in (408, 409) or headers.get("x-should-retry") == "true"
+        kind = "busy" if again else "rejected"
+    label = " ".join(filter(None, [str(status) if status != 200 else "", codes]))
+    return Failure(kind, f"{message} ({label})" if label else message, status, _retry_after(headers))
+
+
+def _describe(body: Any) -> tuple[str, str]:
+    """An error's message, and its type and codes."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and body.get("error"):
+        body = body["error"]
+    if not isinstance(body, dict):
+        return str(body or "No reason was given."), ""
+    details = body.get("details")
+    codes = [body.get("type"), body.get("code"), isinstance(details, dict) and details.get("error_code")]
+    return str(body.get("message") or body), " ".join(dict.fromkeys(str(code) for code in codes if code))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
+                return seconds
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
+
+
+@dataclass
+class Health:
+    """What all of a model's requests know of its endpoint."""
+
+    local: bool
+    has_fallback: bool
+    answered: bool = False
+    limited_until: float = 0.0
+    limit: str = ""
+
+
+class Retries:
+    """The tries of one request."""
+
+    def __init__(self, health: Health, until: float, waiting: Callable[[str, float], None]) -> None:
+        self.health = health
+        self.until = until
+        self.waiting = waiting
+        self.counts: Counter[Kind] = Counter()
+        self._limited_seconds = 0.0
+
+    async def clear(self) -> bool:
+        """Wait out the rate limit, whichever request met it. False if that would take too long."""
+        health = self.health
+        while (seconds := health.limited_until - time.time()) > 0:
+            self._limited_seconds += seconds
+            if health.has_fallback and self._limited_seconds > LIMITED_SECONDS_WITH_FALLBACK:
+                return False
+            if not await self._wait(health.limit, seconds):
+                return False
+        return True
+
+    async def again(self, failure: Failure) -> bool:
+        """Whether to try again, after the wait that this failure calls for."""
+        self.counts[failure.kind] += 1
+        count = self.counts[failure.kind]
+        asked = failure.retry_after
+        if failure.kind == "limited":
+            # A server that keeps asking for no wait at all gets ever longer ones.
+            seconds = _backoff(count) if asked is None else max(asked, _backoff(count - 6))
+            self.health.limited_until = max(self.health.limited_until, time.time() + seconds)
+            self.health.limit = failure.message
+            return time.time() < self.until
+        if count >= self._tries(failure):
+            return False
+        seconds = _backoff(count) if asked is None else min(asked, LONGEST_WAIT_SECONDS)
+        return await self._wait(failure.message, seconds)
+
+    def _tries(self, failure: Failure) -> int:
+        health = self.health
+        if failure.kind == "unreachable" and not health.answered:
+            return LOCAL_TRIES if health.local else FEW_TRIES
+        # Each cut stream is paid for, and a local server's 500 is a fault in its template.
+        hopeless = failure.kind == "cut" or (health.local and failure.status == 500)
+        return FEW_TRIES if hopeless or health.has_fallback else TRIES
+
+    async def _wait(self, why: str, seconds: float) -> bool:
+        end = time.time() + seconds
+        if end >= self.until:
+            return False
+        self.waiting(why, seconds)
+        # In short naps by the wall clock, because the event loop's own stands still while the machine sleeps.
+        while (left := end - time.time()) > 0:
+            await asyncio.sleep(min(left, 1))
+        return time.time() < self.until
+
+
+def _backoff(count: int) -> float:
+    seconds = FIRST_WAIT_SECONDS * 2.0 ** min(count - 1, 20)
+    return min(seconds, LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
