@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from gate.runner import Runner
 from sandbox.options import Options, Service
@@ -30,6 +30,11 @@ class Checks(Options):
     suite_nightly: bool = Field(
         default=False, description="Run a slow `suite` once, at the end of the run, and not in each gate."
     )
+
+    @field_validator("lint", "format", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        return [given] * bool(given.strip()) if isinstance(given, str) else given or []
 
     def runner_for(self, path: str) -> Runner | None:
         return next((runner for runner in self.runners if runner.matches(path)), None)

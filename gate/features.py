@@ -13,6 +13,7 @@ from sandbox.errors import BadInput
 
 VERSION = 1
 MOST_FEATURES = 20_000
+FeatureId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -23,7 +24,7 @@ def absent(value: object) -> bool:
 class Feature(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
 
-    id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")
+    id: FeatureId
     name: Words
     test_case: Words
     depends_on: list[str] = []
@@ -35,8 +36,9 @@ class Feature(BaseModel):
     blocked: str | None = Field(default=None, exclude_if=absent)
     """The reason, or the question for a person."""
     kind: Literal["feature", "chore"] = Field(default="feature", exclude_if=lambda kind: kind == "feature")
+    awaiting: list[str] = Field(default=[], exclude_if=absent)
+    """What `blocked` asks a person to approve: `plan`, `deletions` or paths."""
     approved: list[str] = Field(default=[], exclude_if=absent)
-    """The requests for approval to which a person said yes."""
 
     @property
     def fingerprint(self) -> str:
@@ -52,6 +54,8 @@ class FeatureList(BaseModel):
 
     version: int = VERSION
     project: str = ""
+    planned_spec: str | None = Field(default=None, exclude_if=absent)
+    """The blob id of the spec that the list was last planned from."""
     features: list[Feature]
 
     @classmethod

@@ -98,7 +98,7 @@ class Project:
     @cached_property
     def owners(self) -> dict[str, str]:
         """The feature of each frozen check."""
-        return {path: id for id, proof in self.proofs.items() for path in proof.checks}
+        return {path: id for id, proof in self.proofs.items() for path in proof.checks if path in self.files}
 
     def edited(self, id: str) -> list[str]:
         """This feature's checks that are not as its proof has them, line endings apart."""

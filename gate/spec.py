@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from gate.documents import text_of
 from sandbox.errors import BadInput
 
 MOST_MB = 2
+NUMBERING = "0123456789.) "
 HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.+)")
 FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 
@@ -56,11 +58,24 @@ class Spec:
             for (start, title), end in zip(starts, ends, strict=False)
         ]
 
-    @property
-    def preamble(self) -> str:
-        """What stands before the first section."""
-        rows = self.text.split("\n")
-        return "\n".join(rows[: self.sections[0].line - 1] if self.sections else rows).strip()
+    def context(self, covered: Iterable[str | None]) -> str:
+        """What no feature comes from: the opening, and the sections other than these."""
+        rows, titles = self.text.split("\n"), {key(title) for title in set(covered) if title}
+        opening = "\n".join(rows[: self.sections[0].line - 1] if self.sections else rows).strip()
+        rest = (section.text for section in self.sections if key(section.title) not in titles)
+        return "\n\n".join([opening, *rest]).strip()
+
+    def find(self, name: str) -> Section | None:
+        """The section that is meant: by its heading, that without its number, or a heading within it."""
+        wanted = key(name)
+        exact = (section for section in self.sections if key(section.title) == wanted)
+        within = (
+            section
+            for section in self.sections
+            for found in map(HEADING.match, section.text.split("\n"))
+            if found and key(found[2]).lstrip(NUMBERING) == wanted.lstrip(NUMBERING)
+        )
+        return next(exact, None) or next(within, None)
 
     def under(self, title: str | None) -> str:
         """The text of the sections with this heading."""

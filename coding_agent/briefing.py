@@ -1,0 +1,67 @@
+"""The first message, which saves the agent its turns of orientation. Its size is bounded."""
+
+from coding_agent.desk import Desk, prompt
+from gate.features import Feature
+from gate.filemap import file_map
+from gate.layout import MAP
+from gate.progress import Note, read_notes
+from gate.project import Project
+from gate.text import clip, line
+from sandbox.protocol import Sandbox
+
+WHOLE_SPEC = 8000
+"""Characters. A spec up to this size is shown whole, in the part that sessions share through the cache."""
+PROGRESS_TAIL = 12_000
+
+
+async def briefing(desk: Desk, box: Sandbox) -> list[str]:
+    base, feature = desk.base, desk.job.feature
+    progress = base.text(base.layout.progress)
+    lessons = [
+        note for note in read_notes(progress, feature.id) if note.what in ("failed", "asked", "reopened")
+    ]
+    recent = [note for note in read_notes(progress[-PROGRESS_TAIL:]) if note.feature != feature.id]
+    dependents = [other for other in base.features.values() if feature.id in other.depends_on]
+    particular = prompt(
+        "briefing",
+        files=file_map(path for path in base.files if not base.layout.is_protected(path)),
+        commits=[
+            line(row, 90)
+            for row in base.git("log", "-5", "--no-show-signature", "--format=%h %s", base.commit).split("\n")
+        ],
+        recent=[_gist(note, 300) for note in recent[-3:]],
+        passing=len(base.passing),
+        total=len(base.features),
+        feature=feature.but(test_case=clip(feature.test_case, 8000), notes=clip(feature.notes, 6000)),
+        spec=spec_part(base, feature),
+        dependents=[line(f"{other.id} {other.name}: {other.test_case}", 240) for other in dependents[:5]],
+        lessons=[f"{note.what}: {clip(note.text, 2500)}" for note in lessons[-3:]],
+    )
+    return [await overview(desk, box), particular]
+
+
+async def overview(desk: Desk, box: Sandbox) -> str:
+    """What is the same for every session, and so comes first."""
+    base = desk.base
+    whole = len(base.spec.text) <= WHOLE_SPEC
+    return prompt(
+        "overview",
+        root=box.root,
+        toolchain=await desk.shop.gate.sandboxes.toolchain(),
+        checks=base.checks,
+        layout=base.layout,
+        map=clip(base.text(MAP).strip(), 10_000),
+        spec=base.spec.text.strip()
+        if whole
+        else clip(base.spec.context(f.spec for f in base.features.values()), WHOLE_SPEC),
+        whole=whole,
+    )
+
+
+def spec_part(project: Project, feature: Feature) -> str:
+    """The feature's section, where the overview could not hold the whole spec."""
+    return "" if len(project.spec.text) <= WHOLE_SPEC else clip(project.spec.under(feature.spec), WHOLE_SPEC)
+
+
+def _gist(note: Note, width: int) -> str:
+    return line(f"{note.feature} {note.what}: {note.text or note.title}", width)

@@ -1,0 +1,82 @@
+"""A session under way: its checkpointed state, its sandbox and its agents."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from coding_agent.job import Job, Kind, Outcome, Work, figures
+from coding_agent.workshop import Workshop
+from gate.claim import Case
+from gate.project import Project
+from harness.agent import Ending
+from harness.templates import prompts_beside
+from sandbox.disk import save
+
+ROUNDS = 3
+prompt = prompts_beside(__file__)
+
+
+class Step(BaseModel):
+    """What happens next. `Gate` is for work that arrives ready, and needs no model if it is green."""
+
+    phase: Literal["Plan", "Execute", "Verify", "Review", "Gate"]
+    prompt: str = ""
+
+
+class State(BaseModel):
+    work: Work
+    next: Step | Outcome | None = None
+    turns: list[str] = []
+    """The phase of each of the coding agent's turns that is over."""
+    intact: str | None = None
+    """While the agent is asked to break a feature on purpose: the tree to come back to."""
+    breaking: list[str] = []
+    """The checks that are to fail on that broken tree."""
+
+
+class Desk:
+    def __init__(self, job: Job, shop: Workshop) -> None:
+        self.job = job
+        self.shop = shop
+        self.git = shop.git
+        self.base = Project.at(shop.git, job.base)
+        self.folder = shop.checkpoint(job.session)
+        self.crew = shop.crew(job.session, job.feature.id, job.limits)
+        self.trace = self.crew.trace
+        self.model = job.model
+        if (saved := self.folder / "state.json").exists():
+            self.state = State.model_validate_json(saved.read_bytes())
+        else:
+            fresh = Work(feature=job.feature, base=job.base, candidate=job.base)
+            self.state = State(work=job.work.model_copy(deep=True) if job.work else fresh)
+
+    @property
+    def work(self) -> Work:
+        return self.state.work
+
+    @property
+    def case(self) -> Case:
+        return Case(self.git, self.work)
+
+    def save(self) -> None:
+        save(self.folder / "state.json", self.state.model_dump_json())
+
+    def step(self, phase: Literal["Plan", "Execute", "Verify"], name: str, **values: object) -> Step:
+        return Step(phase=phase, prompt=prompt(name, phase=phase, feature=self.job.feature, **values))
+
+    def rounds_left(self, phase: str) -> bool:
+        return self.state.turns.count(phase) < ROUNDS
+
+    def outcome(self, kind: Kind, reason: str = "", question: str = "") -> Outcome:
+        taken = figures(self.job.session, self.crew.meter.spend)
+        work = self.work.model_copy(update={"figures": self.work.figures + taken})
+        return Outcome(kind=kind, reason=reason, question=question, work=work, model=self.model)
+
+    def stopped(self, ending: Ending) -> Outcome:
+        """The outcome of a turn that the model did not simply finish."""
+        if ending.kind == "paused" or ending.kind == "fault" or ending.kind == "fatal":
+            return self.outcome(ending.kind, ending.text)
+        if ending.call and isinstance(said := ending.call.arguments, dict):
+            question = (said.get("question") or "").strip()
+            return self.outcome("question" if question else "failed", f"Gave up: {said['reason']}", question)
+        return self.outcome("failed", ending.text)

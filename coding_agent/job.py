@@ -1,0 +1,82 @@
+"""The seam between a run and its sessions. All of it is plain JSON, and holds no key."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from gate.claim import Claim
+from gate.features import Feature
+from gate.progress import Figures
+from harness.budget import Spend
+from harness.options import Efforts, Limits
+from sandbox.git import Entry
+
+
+class Work(Claim):
+    """A claim, and the agent's words about it."""
+
+    frozen: dict[str, Entry] = {}
+    """The planned checks, as they were when they were seen to fail."""
+    plan: str = ""
+    summary: str = ""
+    repairs: list[str] = []
+    rejections: list[str] = []
+    approval: str | None = None
+    """The reviewer's reasons, once it has approved of this candidate."""
+    figures: Figures = Field(default_factory=Figures)
+    """Of all the sessions that went into it."""
+
+
+class Job(BaseModel):
+    session: str
+    feature: Feature
+    base: str
+    model: str
+    effort: Efforts
+    limits: Limits
+    work: Work | None = None
+    """Earlier work to carry on from, at Verify: it met a conflict, a red merge or a wait for approval."""
+    plan_only: bool = False
+    """Stop after Plan, for a person to approve of it."""
+    returns: int = 0
+    """How often this work has been sent back without costing an attempt."""
+
+
+Kind = Literal["candidate", "planned", "failed", "question", "returned", "paused", "fault", "fatal"]
+
+
+class Outcome(BaseModel):
+    """How a session ended. Only `failed` costs the feature an attempt.
+
+    `returned`: the base is broken, and has to be repaired first. `paused`: the run's money or time ran out.
+    `fault`: the machine or the provider failed. `fatal`: the key or the credit did. The same Job, given
+    again after one of the last three, carries on where it stopped.
+    """
+
+    kind: Kind
+    reason: str = ""
+    question: str = ""
+    work: Work
+    model: str
+
+    @property
+    def resumable(self) -> bool:
+        return self.kind in ("paused", "fault", "fatal")
+
+
+def new_session() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def figures(session: str, spend: Spend) -> Figures:
+    return Figures(
+        sessions=[session],
+        cost_usd=spend.cost_usd,
+        cost_by_phase=spend.by_phase,
+        seconds=round(spend.seconds, 1),
+        steps=spend.steps,
+        prompt_tokens=spend.tokens.prompt,
+        cached_tokens=spend.tokens.cache_read,
+    )

@@ -1,0 +1,165 @@
+"""What the harness does between the agent's turns."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from coding_agent.candidate import adopt, keep, take_candidate
+from coding_agent.desk import Desk, Step
+from coding_agent.job import Outcome
+from gate.judge import Fault, Unseen
+from gate.source import is_hollow
+from gate.text import clip, few
+from harness.digest import digest
+from sandbox.errors import MachineFault
+from sandbox.protocol import Sandbox
+
+FAULTS_SHOWN = 8
+OUTPUT_CHARACTERS = 6000
+WORDS_CHARACTERS = 8000
+
+
+async def begin(desk: Desk, box: Sandbox) -> Step | Outcome:
+    """Make the sandbox ready, and find the step to start or to go on with."""
+    step = desk.state.next or await _first_step(desk, box)
+    ready = await box.setup()
+    if not ready.ok and not desk.state.next and isinstance(step, Step) and step.phase == "Plan":
+        output = digest(ready.output, 1500)
+        raise MachineFault(f"{desk.base.layout.setup} fails on the branch as it stands:\n{output}")
+    if desk.base.checks.services:
+        await box.serve(desk.base.checks.services)
+    return step
+
+
+async def _first_step(desk: Desk, box: Sandbox) -> Step:
+    work, feature = desk.work, desk.job.feature
+    conflicts = await adopt(desk, box) if desk.job.work else []
+    founded = any(
+        s.must_fail or (s.before and s.before.seen_to_fail)
+        for s in desk.case.stakes
+        if s.feature == feature.id
+    )
+    if not (founded or (feature.kind == "chore" and work.plan)):
+        return desk.step("Plan", "plan", runners=desk.base.checks.runners)
+    if conflicts:
+        return desk.step("Verify", "conflict", conflicts=conflicts, work=work)
+    if work.plan and not work.summary:
+        return desk.step("Execute", "execute", work=work, broke=False, approved=True, dropped=[])
+    return Step(phase="Gate")
+
+
+async def planned(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
+    """Freeze the check, once it has been seen to fail."""
+    work, broke = desk.work, bool(desk.state.intact)
+    # A later round's words are about the check, so they add to the plan and don't replace it.
+    work.plan = clip(f"{work.plan}\n\n{words}".strip(), WORDS_CHARACTERS)
+    work.planned = []
+    dropped = await take_candidate(desk, box)
+    if desk.job.feature.kind != "chore":
+        case = desk.case
+        work.planned = [path for path in case.own if path in case.changes] or case.own or _named(desk)
+        if not work.planned:
+            globs = " or ".join(runner.pattern for runner in desk.base.checks.runners)
+            text = (
+                f"There is no check. Write a new test file that matches {globs} and that git doesn't ignore."
+            )
+            return _again(desk, "Plan", [Fault(text=text)], dropped)
+        if hollow := [path for path in work.planned if is_hollow(path, case.text(path))]:
+            return _again(
+                desk, "Plan", [Fault(text=f"{few(hollow)} can't fail: it asserts nothing.")], dropped
+            )
+        began = time.time()
+        _, unseen = await desk.shop.gate.sight(desk.case)
+        unseen = {path: fault for path, fault in unseen.items() if path in work.planned}
+        _trace(desk, "Plan", began, list(unseen.values()), "The check was seen to fail.")
+        if unseen:
+            return _again(desk, "Plan", list(unseen.values()), dropped, unseen)
+        work.frozen = {path: entry for path in work.planned if (entry := case.entry(path))}
+    if desk.job.plan_only:
+        return desk.outcome("planned")
+    return desk.step("Execute", "execute", work=work, broke=broke, approved=False, dropped=dropped)
+
+
+def _named(desk: Desk) -> list[str]:
+    """Test files that were there already, bear the feature's id and are nobody's: a person wrote them."""
+    base, id = desk.base, desk.job.feature.id.lower()
+    named = (path for path in base.files if id in path.lower() and path not in base.owners)
+    return [path for path in named if base.checks.runner_for(path) and desk.case.entry(path)]
+
+
+async def built(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
+    work, words = desk.work, clip(words.strip(), WORDS_CHARACTERS) or "The agent gave no summary."
+    if not work.summary:
+        work.summary = words
+    elif not desk.state.intact:
+        work.repairs.append(words)
+    work.approval = None
+    return await gate(desk, box)
+
+
+async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
+    work, began = desk.work, time.time()
+    dropped = await take_candidate(desk, box)
+    ruling = await desk.shop.gate.examine(desk.base, [work], work.candidate)
+    faults = [*ruling.faults, *ruling.unseen.values()]
+    _trace(desk, "Gate", began, faults, "The gate is green.")
+    work.figures.seconds += round(time.time() - began, 1)
+    work.figures.flakes += [test for test in ruling.flakes if test not in work.figures.flakes]
+    if ruling.base_broken:
+        return desk.outcome("returned", f"The branch was broken before this work: {faults[0].text}")
+    if faults:
+        work.approval = None
+        work.figures.red_gates += bool(desk.state.turns)
+        work.figures.regressions += any(fault.feature not in (None, work.feature.id) for fault in faults)
+        return _again(desk, "Verify", faults, dropped, ruling.unseen)
+    # With no change at all, a feature that has lost its flag has simply been proved again.
+    if work.approval is not None or not desk.shop.options.review or not (work.plan or desk.case.changes):
+        return desk.outcome("candidate")
+    return Step(phase="Review")
+
+
+async def finish(desk: Desk, box: Sandbox, outcome: Outcome) -> Outcome:
+    """Keep the work of a session that failed, for the next attempt and for a person to look at."""
+    if outcome.kind in ("failed", "question"):
+        outcome.work.candidate = await keep(desk, box)
+    return outcome
+
+
+def _again(
+    desk: Desk, phase: str, faults: Sequence[Fault], dropped: list[str], unseen: Mapping[str, Unseen] = {}
+) -> Step | Outcome:
+    """Say what is wrong and how to mend it or, with no round left, fail."""
+    evidence = _evidence(faults)
+    if not desk.rounds_left(phase):
+        what = "No check was seen to fail" if phase == "Plan" else "The gate stayed red"
+        last = ["", "The agent's last words:", clip(desk.work.repairs[-1], 600)] if desk.work.repairs else []
+        return desk.outcome("failed", "\n".join([f"{what}.", clip(evidence, 1800), *last]))
+    state = desk.state
+    state.breaking = [path for path, fault in unseen.items() if fault.breakable]
+    state.intact = desk.work.candidate if state.breaking else None
+    return desk.step(
+        "Plan" if phase == "Plan" else "Verify",
+        "mend",
+        evidence=evidence,
+        dropped=dropped,
+        breaking=state.breaking,
+        earlier=any(fault.feature not in (None, desk.job.feature.id) for fault in faults),
+        work=None if state.turns else desk.work,
+    )
+
+
+def _evidence(faults: Sequence[Fault]) -> str:
+    lines = [f"- {fault.text}" for fault in faults[:FAULTS_SHOWN]]
+    if len(faults) > FAULTS_SHOWN:
+        lines.append(f"- And {len(faults) - FAULTS_SHOWN} more.")
+    outputs = list(dict.fromkeys(fault.output.strip() for fault in faults if fault.output.strip()))[:3]
+    return "\n".join(
+        [*lines, *(f"\n```\n{digest(text, OUTPUT_CHARACTERS // len(outputs))}\n```" for text in outputs)]
+    )
+
+
+def _trace(desk: Desk, phase: str, began: float, faults: Sequence[Fault], otherwise: str) -> None:
+    text = faults[0].text if faults else otherwise
+    seconds = time.time() - began
+    desk.trace.add(
+        "gate", phase=phase, seconds=seconds, failed=bool(faults), text=text, result=_evidence(faults)
+    )

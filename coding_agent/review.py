@@ -1,0 +1,86 @@
+"""The review: a fresh context judges a green candidate, on a checkout that is then thrown away."""
+
+import re
+
+from coding_agent.briefing import overview, spec_part
+from coding_agent.desk import Desk, Step, prompt
+from coding_agent.job import Outcome
+from coding_agent.tools import VERDICT, Verdict
+from gate.text import clip, few, line
+
+DIFF_CHARACTERS = 40_000
+GENERATED = (":!*.lock", ":!*-lock.json", ":!*-lock.yaml", ":!go.sum", ":!*.min.js")
+SETTINGS = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.cfg|tox\.ini|package\.json|Makefile|\.git\w+|[\w.]+\.config\.\w+|\.\w+rc\S*)$"
+)
+
+
+async def review(desk: Desk) -> Step | Outcome:
+    work, shop = desk.work, desk.shop
+    task = await _task(desk)
+    async with shop.gate.bench(desk.base, work.candidate) as bench:
+        await bench.prepare()
+        async with desk.crew.agent(
+            bench.box,
+            model=shop.options.review_model or desk.job.model,
+            system=prompt("reviewer"),
+            briefing=[await overview(desk, bench.box)],
+            tools=[VERDICT],
+            journal=desk.folder / f"review-{len(desk.state.turns)}.jsonl",
+        ) as reviewer:
+            ending = await reviewer.turn(0, task, phase="Review", effort=desk.job.effort.verify)
+    if ending.call and ending.call.name == VERDICT.name:
+        verdict = Verdict.model_validate(ending.call.arguments)
+    elif ending.kind in ("done", "stuck"):
+        verdict = Verdict(
+            approve=False, reasons=f"The reviewer gave no verdict. Its last words: {ending.text}"
+        )
+    else:
+        return desk.stopped(ending)
+    reasons = clip(verdict.text.strip(), 4000)
+    if verdict.approve:
+        work.approval = reasons
+        return desk.outcome("candidate")
+    work.rejections.append(reasons)
+    work.figures.rejections += 1
+    if not desk.rounds_left("Verify"):
+        return desk.outcome("failed", f"The reviewer rejected it.\n{reasons}")
+    return desk.step("Verify", "rejected", reasons=reasons, work=None if desk.state.turns else work)
+
+
+async def _task(desk: Desk) -> str:
+    work, git, base, case = desk.work, desk.git, desk.base, desk.case
+    staked = {stake.path for stake in case.stakes}
+    rest = (other for other in base.features.values() if not other.passes and other.id != case.id)
+    later = [
+        line(other.name, 60) for other in sorted(rest, key=lambda other: other.spec != work.feature.spec)
+    ]
+    amendments = [
+        {
+            "path": path,
+            "reason": reason,
+            "feature": base.features[base.owners[path]] if path in base.owners else None,
+            "diff": clip(git("diff", "--no-ext-diff", "--no-textconv", "--no-color", old.id, new.id), 6000)
+            if (old := work.frozen.get(path)) and (new := case.entry(path))
+            else "",
+        }
+        for path, reason in work.amendments.items()
+    ]
+    return prompt(
+        "review",
+        feature=work.feature,
+        work=work,
+        spec=spec_part(base, work.feature),
+        others=few(later, 12),
+        runs=await desk.shop.gate.without_features(case),
+        breaks=[clip(git.diff(f"{commit}^", commit), 3000) for commit in dict.fromkeys(work.broken.values())],
+        amendments=amendments,
+        rigging=[
+            path
+            for path in case.changes
+            if path not in staked
+            and (path == base.layout.setup or base.checks.is_test_side(path) or SETTINGS.search(path))
+        ][:50],
+        files=[f"{path}{'' if entry else ' (deleted)'}" for path, entry in case.changes.items()][:200],
+        diff=clip(git.diff(work.base, work.candidate, "--", ".", *GENERATED), DIFF_CHARACTERS),
+    )

@@ -1,0 +1,32 @@
+"""What the machine that serves a session provides for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from coding_agent.options import SessionOptions
+from gate.gate import Gate
+from harness.budget import Meter, Purse
+from harness.crew import Crew
+from harness.models import Models
+from harness.options import Limits
+from harness.trace import Event, Trace
+from sandbox.git import Git
+
+
+@dataclass(frozen=True)
+class Workshop:
+    git: Git
+    gate: Gate
+    models: Models
+    options: SessionOptions
+    purse: Purse
+    listener: Callable[[Event], None]
+
+    def checkpoint(self, session: str) -> Path:
+        """The folder in which a session keeps all that it needs to be resumed."""
+        return self.git.state / "sessions" / session
+
+    def crew(self, session: str, feature: str, limits: Limits) -> Crew:
+        trace = Trace(self.git.state / "traces", session, feature, self.listener)
+        return Crew(self.models, self.options, self.options.explore_model, Meter(limits, self.purse), trace)

@@ -1,0 +1,108 @@
+"""What a session says it has done, and which checks that puts at stake. The gate believes none of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from gate.features import Feature
+from gate.project import Project
+from gate.proofs import Check, Foil
+from gate.source import is_helper
+from sandbox.git import Entry, Git
+
+
+class Claim(BaseModel):
+    feature: Feature
+    base: str
+    candidate: str
+    """A commit on top of `base`, with code and checks but none of Overnight's records."""
+    planned: list[str] = []
+    """The checks that were written first. Each has to be seen to fail."""
+    amendments: dict[str, str] = {}
+    """The reason for each file that was unfrozen."""
+    broken: dict[str, str] = {}
+    """For a check that can't fail on an older tree: a commit in which its feature was broken on purpose."""
+
+
+@dataclass(frozen=True)
+class Stake:
+    """A check that a claim adds, amends or means to pass again."""
+
+    path: str
+    feature: str
+    entry: Entry
+    before: Check | None
+    must_fail: bool
+
+    @property
+    def unchanged(self) -> bool:
+        return self.before is not None and self.before.blob == self.entry.id
+
+
+class Case:
+    """A claim, read against the repository."""
+
+    def __init__(self, git: Git, claim: Claim) -> None:
+        self.git = git
+        self.claim = claim
+        self.id = claim.feature.id
+        self.base = Project.at(git, claim.base)
+
+    @cached_property
+    def changes(self) -> dict[str, Entry | None]:
+        return self.git.changes(self.claim.base, self.claim.candidate)
+
+    def entry(self, path: str) -> Entry | None:
+        return self.changes[path] if path in self.changes else self.base.files.get(path)
+
+    @cached_property
+    def own(self) -> list[str]:
+        """The feature's test files: those that are new, and those that were its own or bear its id."""
+        base, stored = self.base, self.base.stored_proofs.get(self.id)
+        new = [path for path in self.changes if path not in base.files or self.id.lower() in path.lower()]
+        paths = dict.fromkeys([*self.claim.planned, *new, *(stored.checks if stored else ())])
+        return [
+            path
+            for path in paths
+            if base.checks.runner_for(path)
+            and base.owners.get(path, self.id) == self.id
+            and self.entry(path)
+            and not (path.endswith(".go") and is_helper(path, self.text(path)))
+        ]
+
+    @cached_property
+    def stakes(self) -> list[Stake]:
+        base = self.base
+        amended = [path for path in self.claim.amendments if path in self.changes and path in base.owners]
+        # A fixture can make a check pass as well as a repair can, so then it has to be seen to fail anew.
+        refitted = any(map(base.checks.is_test_side, self.changes))
+        stakes = []
+        for path in dict.fromkeys([*self.own, *amended]):
+            if entry := self.entry(path):
+                owner = base.owners.get(path)
+                before = base.proofs[owner].checks[path] if owner else None
+                again = before and (before.blob != entry.id or (refitted and before.seen_to_fail))
+                must_fail = path in self.claim.planned or bool(again)
+                stakes.append(Stake(path, owner or self.id, entry, before, must_fail))
+        return stakes
+
+    def text(self, path: str) -> str:
+        return self.git.text(self.claim.candidate, path) or ""
+
+    def foil(self, stake: Stake) -> tuple[str, Foil] | None:
+        """The commit whose product lacks this check's feature."""
+        if stake.path in self.claim.broken:
+            return self.claim.broken[stake.path], "a tree broken on purpose"
+        if stake.before is None:
+            return self.claim.base, "the base"
+        before = self.base.before(stake.feature)
+        return (before, "the commit before the feature landed") if before else None
+
+    def tests_on(self, commit: str) -> str:
+        """The tree with that commit's product, and the candidate's checks, fixtures and runner settings."""
+        changes = (
+            self.changes if commit == self.claim.base else self.git.changes(commit, self.claim.candidate)
+        )
+        is_test_side = self.base.checks.is_test_side
+        return self.git.edit(commit, {path: entry for path, entry in changes.items() if is_test_side(path)})

@@ -1,0 +1,96 @@
+"""The faults that a diff shows without running anything."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from urllib.parse import unquote
+
+from gate.checks import Checks
+from gate.claim import Case
+from gate.judge import Fault
+from gate.layout import MAP
+from gate.project import Project
+from gate.secrets import Secrets
+from gate.source import is_hollow
+from gate.text import few
+from sandbox.git import Entry, decode
+
+MAP_LINES = 100
+LINK = re.compile(r"\]\((?![a-z]+:|#)<?([^)#\s>]+)")
+CONFLICT = re.compile(r"<{7} [0-9a-f]{40,64}$")
+RESULT_HOOK = re.compile(r"\bpytest_(runtest_(makereport|logreport|call|protocol)|pyfunc_call|runtestloop)\b")
+SHADOW = re.compile(r"(_?pytest(\.py|/__(init|main)__\.py)|(site|user)customize\.py)$")
+
+
+def inspect(tip: Project, cases: Sequence[Case], merged: Project, secrets: Secrets) -> list[Fault]:
+    changes = tip.git.changes(tip.commit, merged.commit)
+    problems = [
+        *_tampering(tip, cases, changes),
+        *(problem for case in cases for problem in _stakes(tip, case, changes)),
+        *new_lines(tip, tip.checks, changes, secrets),
+        *map_faults(tip, merged, changes),
+    ]
+    return [Fault(text=problem) for problem in problems]
+
+
+def _tampering(tip: Project, cases: Sequence[Case], changes: Mapping[str, Entry | None]) -> Iterator[str]:
+    amended = {stake.path for case in cases for stake in case.stakes if stake.path in case.claim.amendments}
+    if records := [path for path in changes if tip.layout.is_protected(path)]:
+        yield f"{few(records)}: only Overnight and the user may change these. Restore them."
+    if frozen := [path for path in changes if path in tip.owners and path not in amended]:
+        yield f"{few(frozen)}: a frozen check can be amended with amend_check, but not removed. Restore it."
+    if shadows := [path for path, entry in changes.items() if entry and SHADOW.match(path)]:
+        yield f"{few(shadows)} would take the place of the test runner, or run before it. Remove it."
+
+
+def _stakes(tip: Project, case: Case, changes: Mapping[str, Entry | None]) -> Iterator[str]:
+    own = [stake for stake in case.stakes if stake.feature == case.id]
+    if case.claim.feature.kind == "chore":
+        if not case.changes and case.id not in tip.proofs:
+            yield "Nothing has changed. Do the chore, or call give_up if there is nothing to do."
+    elif not any(stake.must_fail or (stake.before and stake.before.seen_to_fail) for stake in own):
+        yield f"{case.id} has no check that was seen to fail. Restore {few(case.claim.planned) or 'one'}."
+    for stake in case.stakes:
+        merged = changes.get(stake.path, tip.files.get(stake.path))
+        if merged != stake.entry or tip.owners.get(stake.path, stake.feature) != stake.feature:
+            yield f"{stake.path} was changed by other work meanwhile. Reconcile the two."
+        elif stake.entry.mode not in ("100644", "100755"):
+            yield f"{stake.path} is a link, which can't be frozen. Make it a plain file."
+        elif stake.must_fail and is_hollow(stake.path, case.text(stake.path)):
+            yield f"{stake.path} asserts nothing about the product. Make it test the test case."
+
+
+def new_lines(
+    tip: Project, checks: Checks, changes: Mapping[str, Entry | None], secrets: Secrets
+) -> Iterator[str]:
+    written = {path: entry.id for path, entry in changes.items() if entry}
+    old = {path: tip.files[path].id for path in written if path in tip.files}
+    ids = [*written.values(), *old.values()]
+    contents = dict(zip(ids, tip.git.blobs(ids), strict=True))
+    for path, id in written.items():
+        had = set(decode(contents[old[path]] or b"").split("\n")) if path in old else set()
+        rows = ["" if row in had else row for row in decode(contents[id] or b"").split("\n")]
+        added = "\n".join(rows)
+        for number, kind in secrets.find(path, added)[:3]:
+            yield f"{path}:{number} holds a secret ({kind}). Remove it; read it from the environment instead."
+        if any(map(CONFLICT.match, rows)):
+            yield f"{path} still holds conflict markers. Keep what both sides meant, and remove them."
+        if checks.is_test_side(path) and (hook := RESULT_HOOK.search(added)):
+            yield f"{path} uses `{hook[0]}`, which can change a test's result. Use a fixture instead."
+
+
+def map_faults(tip: Project, merged: Project, changes: Mapping[str, Entry | None]) -> Iterator[str]:
+    """A map that was too long, or had dead links, before Overnight came only may not get worse."""
+    if MAP not in changes and all(changes.values()):
+        return
+    before, after = (len(project.text(MAP).splitlines()) for project in (tip, merged))
+    if after > max(before, MAP_LINES):
+        yield f"{MAP} has {after} lines, and the limit is {MAP_LINES}. Move details to ai/conventions/."
+    if dead := sorted(dead_links(merged) - dead_links(tip)):
+        yield f"{MAP} links to what does not exist: {few(dead)}. Mend or remove those links."
+
+
+def dead_links(project: Project) -> set[str]:
+    targets = {posixpath.normpath(unquote(link)).lstrip("/") for link in LINK.findall(project.text(MAP))}
+    folders = {f"{target}/" for target in targets - {"."} if target not in project.files}
+    return {folder[:-1] for folder in folders if not any(path.startswith(folder) for path in project.files)}

@@ -1,0 +1,184 @@
+"""The judgement: a pure function of what was demanded and what was observed. No evidence is a failure."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from gate.testing import TestRun
+from gate.text import few
+
+
+class Demand(BaseModel):
+    """One check file that has to pass."""
+
+    feature: str
+    runner: str
+    """The glob of the runner that runs it."""
+    tests: list[str] | None = None
+    """The ids in its proof. None if it is new or amended: then it is run alone first, to learn them."""
+    declared: list[str] = []
+    """The names of the tests in its source, as far as they can be told."""
+
+
+class Demands(BaseModel):
+    checks: dict[str, Demand]
+    claimed: list[str] = []
+    """The features being proved. Their checks get no second try."""
+    lint: list[str] = []
+    suite: list[str] | None = None
+    """The tests of the project's own suite that passed on the base. None if it is not to be run."""
+
+
+class Evidence(BaseModel):
+    unready: str | None = None
+    """What `init.sh` or a service printed, if it failed."""
+    modified_by_setup: list[str] = []
+    modified_by_tests: list[str] = []
+    alone: dict[str, TestRun] = {}
+    together: dict[str, TestRun] = {}
+    flakes: list[str] = []
+    canaries: dict[str, bool] = {}
+    lint: dict[str, str | None] = {}
+    """For each command, its output if it failed."""
+    suite: TestRun | None = None
+
+
+class Fault(BaseModel):
+    """What was wrong and how to mend it, in words for the agent."""
+
+    text: str
+    feature: str | None = None
+    """Whose check did not pass, if that is the fault."""
+    output: str = ""
+
+
+class Unseen(Fault):
+    """A check that had to fail without its feature, and did not."""
+
+    breakable: bool = True
+    """Whether breaking the feature on purpose could still show it failing."""
+
+
+def judge(demands: Demands, evidence: Evidence) -> list[Fault]:
+    if evidence.unready is not None:
+        text = "A clean checkout could not be set up. Only committed files exist there: mend `init.sh`."
+        return [Fault(text=text, output=evidence.unready)]
+    return [
+        *_modifications(evidence),
+        *_checks(demands, evidence),
+        *_canaries(demands, evidence),
+        *_suite(demands, evidence),
+        *_lint(demands, evidence),
+    ]
+
+
+def not_passed(tests: list[str], run: TestRun | None) -> list[str]:
+    return [test for test in tests if run is None or run.tests.get(test) != "passed"]
+
+
+def unseen(run: TestRun) -> str | None:
+    """Why this run on a tree without the feature is no proof that the check can fail. None if it is one."""
+    if run.status is None:
+        return "it timed out, and a timeout is not a failure. Make it fail quickly"
+    if run.status and (run.failed_to_load or "failed" in run.tests.values()):
+        return None
+    if not run.reported:
+        return (
+            "the runner broke and wrote no report. If a shared fixture file imports code that doesn't "
+            "exist there, import it inside the fixture"
+        )
+    if "passed" not in run.tests.values():
+        return "no test in it ran. Skipped and missing tests prove nothing"
+    return "it passes there"
+
+
+def _modifications(evidence: Evidence) -> Iterator[Fault]:
+    if paths := evidence.modified_by_setup:
+        yield Fault(text=f"`init.sh` changes tracked files: {few(paths)}. It may only write ignored ones.")
+    elif paths := evidence.modified_by_tests:
+        yield Fault(text=f"Running the checks changes tracked files: {few(paths)}. Use temporary files.")
+
+
+def _checks(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+    explained = set()
+    for path, demand in demands.checks.items():
+        if fault := _check(path, demand, evidence):
+            explained.add(demand.runner)
+            yield fault
+    for runner in sorted({demand.runner for demand in demands.checks.values()} - explained):
+        if not (run := evidence.together[runner]).green:
+            text = f"Every check passed, yet their runner ended with {_ending(run)}. Mend the error below."
+            yield Fault(text=text, output=run.output)
+
+
+def _check(path: str, demand: Demand, evidence: Evidence) -> Fault | None:
+    tests, advice = demand.tests, ""
+    if tests is None:
+        alone = evidence.alone.get(path)
+        if problem := _alone(demand, alone):
+            return Fault(
+                text=f"{path}: {problem}", feature=demand.feature, output=alone.output if alone else ""
+            )
+        tests = list(alone.tests if alone else [])
+        advice = " It passes alone, so look for state shared with other checks, or test names that vary."
+    run = evidence.together.get(demand.runner)
+    if tests and not not_passed(tests, run):
+        return None
+    text = f"{path} ({demand.feature}): {_account(tests, run)}{advice}"
+    return Fault(text=text, feature=demand.feature, output=run.output if run else "")
+
+
+def _alone(demand: Demand, run: TestRun | None) -> str | None:
+    if run is None or not run.reported or not_passed(list(run.tests), run):
+        return _account(list(run.tests) if run else [], run)
+    if not run.tests or run.broken:
+        return "it did not load, holds no test, or exited before its tests ended."
+    absent = [name for name in demand.declared if not any(name in test for test in run.tests)]
+    # Where no declared name shows in any id, the runner names its tests in some other way.
+    if 0 < len(absent) < len(demand.declared) or re.search(r"\b\d+ deselected\b", run.output):
+        return f"{few(absent) or 'some of its tests'} did not run. Undo whatever deselects them."
+    return None if run.green else f"its tests passed, yet the runner ended with {_ending(run)}."
+
+
+def _account(tests: list[str], run: TestRun | None) -> str:
+    if run is None or run.status is None:
+        return "the run timed out. Find what hangs."
+    if not run.reported:
+        return f"the runner ended with {_ending(run)} and wrote no report. It has to run to its end."
+    lost = not_passed(tests, run)
+    names = few([f"{test} {run.tests.get(test, 'did not run')}" for test in lost], 5)
+    failed = all(run.tests.get(test) == "failed" for test in lost)
+    return f"{names}." if failed else f"{names}. A test that is skipped or missing counts as failed."
+
+
+def _ending(run: TestRun) -> str:
+    return "a timeout" if run.status is None else f"status {run.status}"
+
+
+def _canaries(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+    for runner in sorted({demand.runner for demand in demands.checks.values()}):
+        run = evidence.together.get(runner)
+        # A runner that gave no report has been faulted for that already.
+        if not evidence.canaries.get(runner) and run and run.reported:
+            yield Fault(
+                text=f"The runner of {runner} no longer reports a failing test as failed. Undo whatever "
+                "hooks, replaces or filters it: look at fixtures, plugins, its settings and `init.sh`."
+            )
+
+
+def _suite(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+    if demands.suite and not_passed(demands.suite, evidence.suite):
+        yield Fault(
+            text=f"The project's own suite passed these before: {_account(demands.suite, evidence.suite)} "
+            "If one rightly has to go, call amend_check on its file.",
+            output=evidence.suite.output if evidence.suite else "",
+        )
+
+
+def _lint(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+    for command in demands.lint:
+        if (output := evidence.lint.get(command, "It did not run.")) is not None:
+            frozen = any(path in output for path in demands.checks)
+            advice = " To mend a frozen check, call amend_check on it first." if frozen else ""
+            yield Fault(text=f"`{command}` fails.{advice}", output=output)

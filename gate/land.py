@@ -1,0 +1,240 @@
+"""The only writer of the branch. It only ever fast-forwards, and never disturbs a person's checkout.
+
+When their work is in the way, commits go to `overnight/pending`, and are delivered once it no longer is.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from gate.layout import SETTINGS
+from gate.merging import combine
+from gate.progress import Note
+from gate.project import Project
+from gate.records import Change
+from gate.refs import ATTEMPTS, PENDING, PENDING_BASE, refs_of, tip_of
+from gate.secrets import Secrets
+from gate.text import few
+from sandbox.errors import BadInput, MachineFault
+from sandbox.git import Git, decode
+
+UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer", "rebase-apply")
+FAST_FORWARD = (
+    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false"),
+    *("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore"),
+    "--no-verify-signatures",
+)
+
+
+class Branch:
+    def __init__(self, git: Git, name: str, secrets: Secrets) -> None:
+        self.git = git
+        self.name = name
+        self.ref = f"refs/heads/{name}"
+        self.secrets = secrets
+        self.unsigned = False
+        """Whether the user asks for signed commits, and signing failed."""
+        git.state.mkdir(exist_ok=True)
+        self._lock = FileLock(git.state / "branch.lock")
+
+    def tip(self) -> Project:
+        """The newest landed commit, delivered or not."""
+        if not (commit := tip_of(self.git, self.name)):
+            raise BadInput(f"The branch {self.name} is gone. Bring it back, or mend the setting `branch`.")
+        return Project.at(self.git, commit)
+
+    def start(self, commit: str) -> None:
+        """Make the branch, unless it is there."""
+        if not self.git.resolve(self.ref):
+            self.git("update-ref", self.ref, commit, "")
+
+    @property
+    def waiting(self) -> bool:
+        return self.git.resolve(PENDING) is not None
+
+    def commit(self, project: Project, change: Change, parents: Sequence[str] | None = None) -> Project:
+        """The change as a commit on top of `project`. The branch does not move yet."""
+        change.notes = [self._redacted(note) for note in change.notes]
+        change.files = {
+            path: self.secrets.redact(new) if isinstance(new, str) else new
+            for path, new in change.files.items()
+        }
+        message = self.secrets.redact(change.message())
+        parents = [project.commit] if parents is None else parents
+        return Project.at(self.git, self._write(change.written_on(project), parents, message))
+
+    def found(self, parent: str | None, first: Project) -> None:
+        """Put a project's first commit on the branch. A person's file in the way stays as it is."""
+        git = self.git
+        if not self._checkout_of(self.ref):
+            git("update-ref", self.ref, first.commit, "")
+            return
+        added = git.changes(parent or git("mktree"), first.commit)
+        # The committed settings are the person's own file, added to.
+        free = [path for path in added if path == SETTINGS or not os.path.lexists(git.root / path)]
+        edited = (
+            set(os.fsdecode(git.output("diff", "--name-only", "-z", "HEAD")).split("\0")) if parent else ()
+        )
+        free += [path for path in added if parent and path in git.files(parent) and path not in edited]
+        rows = "".join(f"{entry.mode} {entry.id}\t{path}\0" for path, entry in added.items() if entry)
+        git("update-index", "-z", "--index-info", input=os.fsencode(rows))
+        git("checkout-index", "--force", "-u", "-z", "--stdin", input=os.fsencode("\0".join(free)))
+        git("update-ref", self.ref, first.commit, parent or "")
+
+    def advance(self, old: Project, new: Project) -> bool:
+        """Move from `old` to `new`. False, with nothing done, if somebody has moved the branch since."""
+        with self._lock:
+            refs = refs_of(self.git, self.name)
+            if refs.get(PENDING, refs.get(self.ref)) != old.commit:
+                return False
+            if PENDING in refs or not self._move(self.ref, old.commit, new.commit):
+                if PENDING not in refs and self.git.resolve(self.ref) != old.commit:
+                    return False
+                self._hold(old.commit, new.commit)
+                self.deliver()
+            return True
+
+    def record(self, decide: Callable[[Project], Change | None]) -> Project:
+        """Commit a change that needs no gate, deciding anew if the branch moves meanwhile."""
+        while True:
+            tip = self.tip()
+            if (change := decide(tip)) is None:
+                return tip
+            if self.advance(tip, new := self.commit(tip, change)):
+                return new
+
+    def deliver(self) -> None:
+        """Bring what is pending to the branch, unless something is still in the way."""
+        with self._lock:
+            refs = refs_of(self.git, self.name)
+            if PENDING not in refs or self.ref not in refs:
+                return
+            pending, branch = refs[PENDING], refs[self.ref]
+            # After a reset the branch is an ancestor too, but moving it would bring back what was discarded.
+            ahead = self.git.contains(pending, branch) and self.git.contains(
+                branch, refs.get(PENDING_BASE, branch)
+            )
+            delivered = self.git.contains(branch, pending) or (
+                ahead and self._move(self.ref, branch, pending)
+            )
+            if delivered and not self._checkout_of(PENDING):
+                self.git("update-ref", "--stdin", input=f"delete {PENDING}\ndelete {PENDING_BASE}\n".encode())
+            elif delivered:
+                self.git("update-ref", PENDING_BASE, pending)
+
+    def catch_up(self, base: str | None) -> None:
+        """Take in what a person has done to the branch, and to the `base` branch that it grew from.
+
+        The result waits as pending, to be audited before it is delivered.
+        """
+        with self._lock:
+            refs = refs_of(self.git, self.name)
+            if PENDING in refs and self.ref in refs:
+                self._replay(refs[PENDING], refs[self.ref], refs.get(PENDING_BASE))
+            if base and (
+                commit := self.git.resolve(f"refs/heads/{base}") or self.git.resolve(f"origin/{base}")
+            ):
+                self._take_in(base, commit)
+
+    def _replay(self, pending: str, branch: str, start: str | None) -> None:
+        git = self.git
+        start = start or git.ask("merge-base", pending, branch)
+        if not start or start == branch or (git.contains(pending, branch) and git.contains(branch, start)):
+            return
+        tip = branch
+        for commit in git(
+            "rev-list", "--reverse", "--first-parent", pending, f"^{start}", f"^{branch}"
+        ).split():
+            parent, *merged = git("log", "-1", "--format=%P", commit).split()
+            tree, _ = combine(git, parent, tip, commit)
+            date, _, message = git("log", "-1", "--no-show-signature", "--format=%aI%n%B", commit).partition(
+                "\n"
+            )
+            if tree != git.tree(tip):
+                tip = self._write(tree, [tip, *merged], f"{message}\n", date)
+        git("update-ref", f"{ATTEMPTS}/pending-{pending[:12]}", pending)
+        if self._checkout_of(PENDING) and not git.contains(tip, pending):
+            raise BadInput(f"overnight/pending has to follow {self.name}. Check out another branch first.")
+        git("update-ref", "--stdin", input=f"update {PENDING_BASE} {branch}\n".encode())
+        if self._checkout_of(PENDING):
+            self._hold(pending, tip)
+        else:
+            git("update-ref", PENDING, tip)
+
+    def _take_in(self, name: str, commit: str) -> None:
+        tip = self.tip()
+        fork = self.git.ask("merge-base", tip.commit, commit)
+        if fork in (None, commit):
+            return None
+        if fork == tip.commit:
+            return self._hold(tip.commit, commit)
+        tree, overruled = combine(self.git, self._squashed(tip, commit, str(fork)), commit, tip.commit)
+        body = f"Where both changed the same lines, {name} won: {few(overruled)}." if overruled else ""
+        change = Change(f"Take in {name}", body, files=self.git.changes(tip.commit, tree))
+        merge = self.commit(tip, change, [tip.commit, commit])
+        if overruled:
+            note = Note(what="merged", title=f"Take in {name}", text=body)
+            merge = self.commit(merge, Change(f"Note what {name} overruled", body, notes=[note]))
+        return self._hold(tip.commit, merge.commit)
+
+    def _squashed(self, tip: Project, base: str, fork: str) -> str:
+        """The newest of our commits whose work `base` holds. After a squash only the progress file tells."""
+        path = tip.layout.progress
+        theirs = self.git.resolve(f"{base}:{path}")
+        if theirs is None or theirs == self.git.resolve(f"{fork}:{path}"):
+            return fork
+        found = self.git("log", "--format=%H", f"--find-object={theirs}", tip.commit, f"^{base}", "--", path)
+        return found.split()[-1] if found else fork
+
+    def _hold(self, old: str, new: str) -> None:
+        if not self.waiting:
+            self.git(
+                "update-ref",
+                "--stdin",
+                input=f"update {PENDING_BASE} {old}\ncreate {PENDING} {new}\n".encode(),
+            )
+        elif not self._move(PENDING, old, new):
+            raise MachineFault("overnight/pending is checked out, and uncommitted work there is in the way.")
+
+    def _move(self, ref: str, old: str, new: str) -> bool:
+        git = self.git
+        folders = [git.common, *git.common.glob("worktrees/*")]
+        rebased = (
+            folder / kind / "head-name" for folder in folders for kind in ("rebase-merge", "rebase-apply")
+        )
+        if any(name.exists() and decode(name.read_bytes()).strip() == ref for name in rebased):
+            return False
+        if not (checkout := self._checkout_of(ref)):
+            return git.ask("update-ref", "-m", "overnight", ref, new, old) is not None
+        there = Git(checkout, git.common)
+        private, head = there("rev-parse", "--absolute-git-dir", "HEAD").rsplit("\n", 1)
+        if head != old or any(Path(private, name).exists() for name in UNDER_WAY):
+            return False
+        return there.attempt(*FAST_FORWARD, new, env=git.identity).returncode == 0
+
+    def _checkout_of(self, ref: str) -> Path | None:
+        for entry in os.fsdecode(self.git.output("worktree", "list", "--porcelain", "-z")).split("\0\0"):
+            rows = entry.split("\0")
+            if f"branch {ref}" in rows and (folder := Path(rows[0].removeprefix("worktree "))).is_dir():
+                return folder
+        return None
+
+    def _write(self, tree: str, parents: Sequence[str], message: str, date: str | None = None) -> str:
+        env = {"GIT_AUTHOR_DATE": date} if date else {}
+        if self._signs and not self.unsigned:
+            if signed := self.git.signed_commit(tree, parents, message, env):
+                return signed
+            self.unsigned = True
+        return self.git.commit(tree, parents, message, env)
+
+    @cached_property
+    def _signs(self) -> bool:
+        return self.git.ask("config", "--type=bool", "commit.gpgSign") == "true"
+
+    def _redacted(self, note: Note) -> Note:
+        return note.model_copy(
+            update={key: self.secrets.redact(getattr(note, key)) for key in ("title", "text")}
+        )

@@ -1,0 +1,62 @@
+"""A commit of Overnight's: its message, and the records that go with the code."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gate.features import Feature
+from gate.progress import Note
+from gate.project import Project
+from gate.proofs import Check, Proof, proof_path
+from gate.text import line, plain
+from sandbox.git import Entry
+
+# Lines that git, a forge or a `git log --grep` would take for more than words.
+LOOKALIKE = re.compile(
+    r"^(?=---|# -+ >8|(feature|attempted|session|model|effort|checks|cost-usd|amends|[\w-]+-by)\s*:)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+@dataclass
+class Change:
+    """What one commit does to a project."""
+
+    subject: str
+    body: str = ""
+    trailers: Sequence[tuple[str, str]] = ()
+    notes: Sequence[Note] = ()
+    """Appended to the progress file."""
+    features: Sequence[Feature] | None = None
+    """The whole new list, if it changes."""
+    files: Mapping[str, Entry | str | None] = field(default_factory=dict)
+
+    def message(self) -> str:
+        body = LOOKALIKE.sub("  ", plain(self.body).strip())
+        trailers = "\n".join(f"{key}: {line(value, 1000)}" for key, value in self.trailers)
+        return "\n\n".join(filter(None, [line(self.subject), body, trailers])) + "\n"
+
+    def written_on(self, project: Project) -> str:
+        files, layout = dict(self.files), project.layout
+        if self.features is not None:
+            files[layout.features] = project.listed.with_features(self.features).text()
+        if self.notes:
+            earlier = project.text(layout.progress).rstrip("\n")
+            files[layout.progress] = (earlier and f"{earlier}\n\n") + "".join(map(Note.render, self.notes))
+        return project.git.edit(project.commit, files)
+
+
+def replacing(project: Project, *features: Feature) -> list[Feature]:
+    """The project's list, with these in place of the features that have their ids."""
+    return list((project.features | {feature.id: feature for feature in features}).values())
+
+
+def proof_files(project: Project, feature: Feature, checks: Mapping[str, Check]) -> dict[str, str]:
+    """This feature's proof, and the proofs of the earlier features whose checks it amended."""
+    proofs = {feature.id: Proof(feature=feature.id, test_case=feature.fingerprint, checks={})}
+    for path, check in checks.items():
+        owner = project.owners.get(path, feature.id)
+        if owner not in proofs:
+            proofs[owner] = project.proofs[owner].model_copy(deep=True)
+        proofs[owner].checks[path] = check
+    return {proof_path(id): proof.text() for id, proof in proofs.items()}

@@ -1,0 +1,55 @@
+"""The agents of one session: what they share, and how each is set to work."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.agent import Agent
+from harness.budget import Meter
+from harness.equip import equip
+from harness.models import Models
+from harness.options import Extensions
+from harness.tools.tool import Tool
+from harness.trace import Trace
+from sandbox.protocol import Sandbox
+
+
+@dataclass(frozen=True)
+class Crew:
+    models: Models
+    extensions: Extensions
+    explore_model: str | None
+    meter: Meter
+    trace: Trace
+
+    @asynccontextmanager
+    async def agent(
+        self,
+        box: Sandbox,
+        *,
+        model: str | None = None,
+        system: str,
+        briefing: Sequence[str],
+        tools: Sequence[Tool],
+        journal: Path | None = None,
+    ) -> AsyncIterator[Agent]:
+        """An agent with the standard tools and these."""
+        async with equip(
+            box,
+            limits=self.meter.limits,
+            extensions=self.extensions,
+            explore_model=self.models.get(self.explore_model or model),
+            meter=self.meter,
+            trace=self.trace,
+        ) as (standard, hooks):
+            yield Agent(
+                model=self.models.get(model),
+                system=system,
+                briefing=briefing,
+                tools=[*standard, *tools],
+                hooks=hooks,
+                meter=self.meter,
+                trace=self.trace,
+                journal=journal,
+            )

@@ -1,0 +1,104 @@
+"""The list and the checks that the Initializer builds up, and its tools for that."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import BaseModel, Field
+
+from gate.checks import Checks
+from gate.features import MOST_FEATURES, Feature, FeatureId, Words, flaw, next_id
+from gate.spec import Spec, key
+from gate.text import few
+from harness.tools.tool import Arguments, Tool, ToolError
+
+
+class Proposed(BaseModel):
+    """Whatever else the model sends, such as `passes`, is ignored."""
+
+    id: FeatureId | None = Field(default=None, description="F001, F002, ...")
+    name: Words = Field(description="A few words, for the commit's subject.")
+    test_case: Words = Field(description="Concrete inputs, and the results that a user observes.")
+    depends_on: list[str] = Field(default=[], description="Only the ids that it can't be built without.")
+    spec: str | None = Field(default=None, description="The heading of the section that it comes from.")
+    notes: str = ""
+
+
+class AddFeatures(Arguments):
+    features: list[Proposed]
+    context_sections: list[str] = Field(
+        default=[], description="Headings of sections that ask for no new behaviour, and so get no feature."
+    )
+
+
+class Draft:
+    def __init__(self, spec: Spec, given: Sequence[Feature] = ()) -> None:
+        self.spec = spec
+        self.features = {feature.id: feature for feature in given}
+        self.checks = Checks()
+        self.settled = {key(section.title) for section in spec.sections if given}
+        """The sections that need no further feature."""
+
+    def problems(self) -> Iterator[str]:
+        if not self.features:
+            yield "The list is empty. Call add_features."
+        elif problem := flaw(list(self.features.values())):
+            yield f"In the list, {problem} Send the corrected features again, under their ids."
+        covered = self.settled | {key(feature.spec or "") for feature in self.features.values()}
+        if self.features and (bare := [s.title for s in self.spec.sections if key(s.title) not in covered]):
+            yield (
+                f"No feature names these sections in its `spec`: {few(bare, 40)}. Add their features or, if "
+                "they ask for no new behaviour, name them in context_sections."
+            )
+
+    async def add_features(self, given: AddFeatures) -> str:
+        batch: dict[str, Feature] = {}
+        named = [proposed.id for proposed in given.features if proposed.id]
+        for proposed in given.features:
+            id = proposed.id or next_id([*self.features, *batch, *named])
+            if id in batch:
+                raise ToolError(f"Nothing was added: the id {id} is a duplicate within this batch.")
+            fields = proposed.model_dump() | {"id": id, "spec": self._section(proposed.spec)}
+            batch[id] = Feature(**fields)
+        context = [self._section(name) for name in given.context_sections]
+        if len(self.features | batch) > MOST_FEATURES:
+            raise ToolError(f"Nothing was added: a list holds at most {MOST_FEATURES:,} features.")
+        replaced = [id for id in batch if id in self.features]
+        self.features |= batch
+        self.settled |= {key(title) for title in context if title}
+        also = f" These replaced earlier ones with their ids: {few(replaced)}." if replaced else ""
+        return f"Stored {few(list(batch), 30) or 'no feature'}. The list has {len(self.features)}.{also}"
+
+    async def set_checks(self, given: Checks) -> str:
+        if not given.runners:
+            raise ToolError('Give at least one runner, such as {"preset": "pytest"}.')
+        self.checks = given
+        return "\n".join(
+            f"Checks in {runner.pattern} will be run by: {runner.command}" for runner in given.runners
+        )
+
+    def _section(self, name: str | None) -> str | None:
+        if not name or not self.spec.sections:
+            return None
+        if section := self.spec.find(name):
+            return section.title
+        titles = few([section.title for section in self.spec.sections], 60)
+        raise ToolError(f"Nothing was added: the spec has no section {name!r}. Its sections are: {titles}.")
+
+    @property
+    def add_tool(self) -> Tool:
+        return Tool(
+            "add_features",
+            "Append a batch of up to about 40 features to the list, in the order in which to build them. "
+            "An id that is on the list already replaces that feature. Returns the list's size.",
+            AddFeatures,
+            self.add_features,
+        )
+
+    @property
+    def checks_tool(self) -> Tool:
+        return Tool(
+            "set_checks",
+            "Say how the project is tested, replacing any earlier call. All commands run at the root with no "
+            "network, with .venv/bin and node_modules/.bin on PATH. Returns each runner's glob and command.",
+            Checks,
+            self.set_checks,
+        )

@@ -1,0 +1,77 @@
+"""Trying what the Initializer wrote, in a clean sandbox."""
+
+from collections.abc import AsyncIterator
+
+from gate.checks import Checks
+from gate.evidence import Bench
+from gate.gate import Gate
+from gate.inspection import map_faults, new_lines
+from gate.layout import MAP
+from gate.project import Project
+from gate.testing import run_canary, run_suite
+from gate.text import few
+from harness.digest import digest
+from sandbox.git import Entry
+
+
+def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
+    """The tree with only what adds to the seed, and the paths whose edits were dropped."""
+    git, layout = seed.git, seed.layout
+    mended: dict[str, Entry | str | None] = {}
+    for path, entry in git.changes(seed.commit, tree).items():
+        old = seed.files.get(path)
+        if path == layout.setup:
+            mended[path] = Entry("100755", entry.id) if entry and entry.mode == "100644" else entry
+        elif layout.is_protected(path) or (old and (not entry or entry.mode != old.mode)):
+            mended[path] = old
+        elif old:
+            before, after = seed.text(path), git.text(tree, path) or ""
+            rows = iter(after.splitlines())
+            if not all(row in rows for row in before.splitlines()):
+                mended[path] = f"{before.rstrip()}\n\n{after}" if path in (MAP, ".gitignore") else old
+    dropped = [path for path, new in mended.items() if path != layout.setup and not isinstance(new, str)]
+    return git.edit(tree, mended), dropped
+
+
+async def problems(gate: Gate, seed: Project, scaffold: Project, checks: Checks) -> AsyncIterator[str]:
+    changes, setup = gate.git.changes(seed.commit, scaffold.commit), seed.layout.setup
+    for problem in (*new_lines(seed, checks, changes, gate.secrets), *map_faults(seed, scaffold, changes)):
+        yield problem
+    if not checks.runners:
+        yield "No runner is set. Call set_checks."
+    if not changes.get(setup):
+        yield f"There is no {setup}. Write it."
+        return
+    async with gate.sandboxes.open(scaffold.commit) as box:
+        bench = Bench(box, checks, gate.seconds)
+        if not (first := await box.setup()).ok:
+            yield _shown(f"{setup} fails in a clean checkout.", first.output)
+        elif unready := await bench.prepare():
+            yield _shown(f"{setup} fails when it is run again, or a service does not start.", unready)
+        elif changed := await box.changed():
+            yield f"{setup} changes tracked files: {few(changed)}. It may only write ignored ones."
+        else:
+            async for problem in _tried(bench, seed):
+                yield problem
+
+
+async def _tried(bench: Bench, seed: Project) -> AsyncIterator[str]:
+    box, checks = bench.box, bench.checks
+    for runner in checks.runners:
+        caught, run = await run_canary(box, runner, bench.left)
+        if not caught:
+            text = f"The runner of {runner.pattern} did not report its canary (a failing test) as failed."
+            yield _shown(f"{text} Its command: {runner.command}", run.output)
+    if checks.suite and not (run := await run_suite(box, checks.suite, bench.left)).reported:
+        yield _shown("`suite` wrote no JUnit report to {report}.", run.output)
+    for command in checks.format:
+        await box.run(f"(\n{command}\n)", bench.left)
+    if restyled := [path for path in await box.changed() if path in seed.files and path != seed.layout.setup]:
+        yield f"`format` or `suite` rewrites files that were here before: {few(restyled)}. Narrow or drop it."
+    for command in checks.lint:
+        if not (result := await box.run(f"(\n{command}\n)", bench.left)).ok:
+            yield _shown(f"`{command}` has to pass already, or it would block every feature.", result.output)
+
+
+def _shown(text: str, output: str) -> str:
+    return f"{text}\n```\n{digest(output.strip(), 3000)}\n```"

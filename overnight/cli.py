@@ -1,0 +1,46 @@
+"""The command line. Each command lives in `commands/`, and imports what is heavy only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gate.text import plain
+from overnight.commands import init, run, verify
+from sandbox.errors import BadInput, MachineFault
+
+app = typer.Typer(
+    help="Give it a spec in the evening. In the morning, `git log` shows a proved commit for each feature.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(init.init)
+app.command()(run.run)
+app.command()(verify.verify)
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"overnight {version('overnight')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="overnight")
+    except (BadInput, MachineFault, OSError) as error:
+        print(f"overnight: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInput) else 3)

@@ -1,0 +1,49 @@
+"""`overnight init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+from sandbox.errors import BadInput
+
+
+def init(
+    spec: Annotated[str | None, typer.Argument(help="A file, or a sentence in quotes.")] = None,
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="FILE", help="Import another tool's feature list.")
+    ] = None,
+    folder: Folder = HERE,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    sandbox: SandboxName = None,
+) -> None:
+    """Turn a spec into `init.sh`, a scaffold and a feature list.
+
+    Works in an empty folder or an existing repository. Example: `overnight init spec.md`
+    """
+    from initializer.importers import import_features
+    from initializer.initialize import Failure
+    from overnight.bootstrap import bootstrap, spec_from
+    from overnight.home import remembered_branch
+    from overnight.live import Live
+
+    imported = import_features(source) if source else []
+    if spec is not None:
+        text, file = spec_from(spec, folder)
+    elif imported:
+        text, file = "".join(f"- {feature.name}: {feature.test_case}\n" for feature in imported), None
+    else:
+        raise BadInput("Give a spec: a file, as in `overnight init spec.md`, or a sentence in quotes.")
+    flags = {"model": model, "base_url": base_url, "sandbox": sandbox}
+    with Live() as live:
+        made = run_async(bootstrap(folder, text, file, imported, flags, live))
+    if isinstance(made, Failure):
+        live.say(f"{made.reason}\nNothing was initialised.")
+        raise typer.Exit(3)
+    live.say(
+        f"The list is {made.layout.features}, on {remembered_branch(made.git)}. "
+        f"Features: {len(made.features)}.\n"
+        "Read it. Then build with `overnight run`, or nightly with `overnight schedule add --at 01:00`."
+    )

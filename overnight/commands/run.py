@@ -1,0 +1,49 @@
+"""`overnight run`."""
+
+from datetime import datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+from sandbox.errors import BadInput
+
+
+def run(
+    sessions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Start at most this many.")] = None,
+    feature: Annotated[str | None, typer.Option(metavar="ID", help="Build only this one.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Sessions side by side.")] = None,
+    budget: Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")] = None,
+    folder: Folder = HERE,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    sandbox: SandboxName = None,
+) -> None:
+    """Build features until all pass or a limit is reached.
+
+    Example: `overnight run --budget 10 --until 06:30`
+    """
+    from overnight.home import Home
+    from overnight.live import Live
+    from overnight.night import night
+    from overnight.run import Scope
+
+    flags = {"model": model, "base_url": base_url, "sandbox": sandbox, "jobs": jobs, "budget.run_usd": budget}
+    deadline = None if until is None else next_time(until)
+    home = Home.open(folder, flags)
+    with Live() as live:
+        summary = run_async(night(home, Scope(sessions, feature), deadline, live))
+    live.say(f"\n{summary.text()}")
+    raise typer.Exit(summary.status)
+
+
+def next_time(clock: str) -> float:
+    """When the local clock next shows this time."""
+    try:
+        wanted = datetime.strptime(clock.strip(), "%H:%M").time()
+    except ValueError:
+        raise BadInput(f"{clock!r} is not a time. Write it as HH:MM, such as 06:30.") from None
+    now = datetime.now()
+    today = datetime.combine(now.date(), wanted)
+    return (today if today > now else today + timedelta(days=1)).timestamp()

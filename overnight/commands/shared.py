@@ -1,0 +1,43 @@
+"""The options that several commands take, and the way they run a coroutine."""
+
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+T = TypeVar("T")
+HERE = Path()
+
+Folder = Annotated[Path, typer.Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME", help="`anthropic:ID`, `openai:ID`, `chat:ID` or `ollama:ID`."),
+]
+BaseUrl = Annotated[str | None, typer.Option("--base-url", metavar="URL", help="The model's endpoint.")]
+SandboxName = Annotated[
+    str | None,
+    typer.Option(
+        "--sandbox", metavar="KIND", help="`auto`, `bubblewrap`, `docker`, or the unconfined `worktree`."
+    ),
+]
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C, SIGTERM and a closed terminal all cancel the work, so that it cleans up after itself."""
+    import asyncio
+    import signal
+
+    async def guarded() -> T:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, a closed terminal is to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    try:
+        return asyncio.run(guarded())
+    except asyncio.CancelledError:
+        raise typer.Exit(130) from None

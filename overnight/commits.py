@@ -1,0 +1,96 @@
+"""What a session's outcome becomes in git: a feature's commit, or a lesson."""
+
+from collections.abc import Mapping, Sequence
+
+from coding_agent.job import Job, Outcome, Work
+from gate.layout import CHANGES, PLANS
+from gate.progress import Figures, Note
+from gate.project import Project
+from gate.proofs import Check
+from gate.records import Change, proof_files, replacing
+from gate.text import clip, few, plain
+from sandbox.git import Entry
+
+
+def trailers(figures: Figures, model: str, effort: str, checks: str = "") -> list[tuple[str, str]]:
+    return [
+        *(("Session", session) for session in figures.sessions),
+        ("Model", model),
+        ("Effort", effort),
+        *([("Checks", checks)] if checks else []),
+        ("Cost-USD", f"{figures.cost_usd:.4f}"),
+    ]
+
+
+def landing(
+    project: Project,
+    job: Job,
+    outcome: Outcome,
+    code: Mapping[str, Entry | None],
+    checks: Mapping[str, Check],
+    subject: str,
+) -> Change:
+    """Code, check, proof, flag, plan and progress entry together."""
+    work, id = outcome.work, job.feature.id
+    feature = project.features[id].but(passes=True, blocked=None, awaiting=[], approved=[])
+    owners = {path: project.owners.get(path, id) for path in checks}
+    own = [path for path in checks if owners[path] == id]
+    count = sum(len(checks[path].tests) for path in own)
+    tested = f"{count} passed in {few(own)}" if own else "none of its own"
+    amends = [("Amends", other) for other in dict.fromkeys(owners.values()) if other != id]
+    body = "\n\n".join([work.summary, *work.repairs]).strip() or "Its checks pass again."
+    title = subject.replace("{id}", id).replace("{name}", feature.name)
+    # A feature that lands again keeps its story.
+    earlier = project.text(f"{CHANGES}/{id}.md").strip() or f"# {id}: {feature.name}"
+    words = {f"{CHANGES}/{id}.md": plain(f"{earlier}\n\n{_record(work, body, code)}\n")}
+    if work.plan or f"{PLANS}/{id}.md" not in project.files:
+        words[f"{PLANS}/{id}.md"] = plain(f"# {id}: {feature.name}\n\n{work.plan}\n")
+    return Change(
+        f"{title} (repaired)" if id in project.proofs else title,
+        body,
+        [("Feature", id), *trailers(work.figures, outcome.model, _efforts(job), tested), *amends],
+        [Note(feature=id, what="landed", title=feature.name, text=clip(body, 1500), figures=work.figures)],
+        replacing(project, feature),
+        {**code, **words, **proof_files(project, feature, checks)},
+    )
+
+
+def _record(work: Work, body: str, code: Mapping[str, Entry | None]) -> str:
+    parts = {
+        "What changed": body,
+        "Files": "\n".join(f"- {path}{'' if entry else ' (deleted)'}" for path, entry in code.items()),
+        "Amended checks": "\n".join(f"- {path}: {reason}" for path, reason in work.amendments.items()),
+        "Rejected in review": "\n\n".join(work.rejections),
+        "Review": work.approval or "",
+    }
+    return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in parts.items() if text)
+
+
+def lesson(
+    project: Project, job: Job, outcome: Outcome, attempts: int, awaiting: Sequence[str] = ()
+) -> Change:
+    """Only what the next attempt, or a person, needs to know. A question costs no attempt."""
+    feature, work = project.features[job.feature.id], outcome.work
+    if outcome.question:
+        feature = feature.but(blocked=outcome.question, awaiting=list(awaiting))
+        subject, text = f"Ask about {feature.id}", f"{outcome.reason}\n\n{outcome.question}".strip()
+    else:
+        tried = feature.attempts + 1
+        blocked = clip(outcome.reason, 600) if tried >= attempts else feature.blocked
+        feature = feature.but(attempts=tried, blocked=blocked)
+        subject = f"Attempt {tried} at {feature.id} failed{', now blocked' if tried >= attempts else ''}"
+        text = outcome.reason
+    if project.git.changes(work.base, work.candidate):
+        text += f"\n\nIts work is kept in the clone that ran it: git show {work.candidate[:12]}"
+    what = "asked" if outcome.question else "failed"
+    return Change(
+        f"{subject}: {feature.name}",
+        text,
+        [("Attempted", feature.id), *trailers(work.figures, outcome.model, _efforts(job))],
+        [Note(feature=feature.id, what=what, title=feature.name, text=text, figures=work.figures)],
+        replacing(project, feature),
+    )
+
+
+def _efforts(job: Job) -> str:
+    return f"{job.effort.plan}/{job.effort.execute}/{job.effort.verify}"

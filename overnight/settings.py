@@ -1,0 +1,115 @@
+"""All settings, composed from each package's own, and where they come from."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from platformdirs import user_config_path
+from pydantic import BaseModel, Field
+
+from coding_agent.options import SessionOptions
+from gate.checks import Checks
+from gate.documents import parse_toml, validate
+from gate.layout import SETTINGS
+from harness.options import Limits
+from sandbox.errors import BadInput
+from sandbox.options import SandboxOptions
+
+PREFIX = "OVERNIGHT_"
+BRANCH = r"^[^-\s~^:?*\[\\][^\s~^:?*\[\\]*$"
+Table = dict[str, Any]
+
+
+class Budget(Limits):
+    run_usd: float = Field(default=25, gt=0, description="Dollars for one run.")
+    setup_seconds: float = Field(default=900, gt=0, description="For each run of `init.sh`.")
+    gate_seconds: float = Field(default=1800, gt=0, description="For all the tests of one gate.")
+    attempts: int = Field(default=3, ge=1, description="Failed sessions after which a feature is blocked.")
+
+    @property
+    def session(self) -> Limits:
+        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+
+class Settings(SessionOptions, SandboxOptions):
+    jobs: int = Field(default=3, ge=1, le=1000, description="Sessions that run side by side.")
+    branch: str | None = Field(default=None, pattern=BRANCH, description="The branch on which work lands.")
+    base: str | None = Field(
+        default=None, pattern=BRANCH, description="The branch whose new commits each run takes in."
+    )
+    subject: str = Field(
+        default="{id}: {name}", description="A feature's commit subject, such as `feat: {name} ({id})`."
+    )
+    approve: Literal["risky", "plans"] = Field(
+        default="risky", description="What waits for a person: risky changes, or also every plan."
+    )
+    protected: list[str] = Field(default=[], description="Globs of files that count as risky to change.")
+    budget: Budget = Field(default_factory=Budget, description="Limits.")
+    checks: Checks = Field(default_factory=Checks, description="How the project is tested.")
+
+
+def user_file() -> Path:
+    return user_config_path("overnight") / "config.toml"
+
+
+def load(repository_file: bytes | None, flags: Mapping[str, Any]) -> Settings:
+    """`flags` has dotted keys, and None for a flag that was not given."""
+    own = user_file()
+    repository = parse_toml(repository_file or b"", SETTINGS)
+    layers = {
+        str(own): parse_toml(own.read_bytes(), str(own)) if own.is_file() else {},
+        SETTINGS: repository,
+        f"The {PREFIX} variables": _nested(dict(_variables())),
+        "The options": _nested({key: value for key, value in flags.items() if value is not None}),
+    }
+    if widening := next(_widening(Settings, repository), None):
+        raise BadInput(
+            f"{SETTINGS} sets `{widening}`, which a repository may not, since it widens access. "
+            f"Remove it there. If you want it, set it in {own}."
+        )
+    merged: Table = {}
+    for layer in layers.values():
+        merged = _merged(merged, layer)
+    try:
+        return validate(Settings, merged, "The settings")
+    except BadInput:
+        for name, layer in layers.items():
+            validate(Settings, layer, name)
+        raise
+
+
+def _variables() -> Iterator[tuple[str, Any]]:
+    for name, text in os.environ.items():
+        if name.startswith(PREFIX) and text:
+            key = name.removeprefix(PREFIX).lower().replace("__", ".")
+            try:
+                yield key, json.loads(text) if text[0] in "[{" and key != "subject" else text
+            except json.JSONDecodeError as error:
+                raise BadInput(f"{name} looks like JSON, but is not: {error}.") from None
+
+
+def _nested(dotted: Mapping[str, Any]) -> Table:
+    table: Table = {}
+    for key, value in dotted.items():
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        table = _merged(table, value)
+    return table
+
+
+def _merged(lower: Table, upper: Table) -> Table:
+    both = [key for key in upper if isinstance(upper[key], dict) and isinstance(lower.get(key), dict)]
+    return lower | upper | {key: _merged(lower[key], upper[key]) for key in both}
+
+
+def _widening(shape: type[BaseModel], table: Table) -> Iterator[str]:
+    if table.get("sandbox") == "worktree":
+        yield 'sandbox = "worktree"'
+    for name, field in shape.model_fields.items():
+        extra, inner = field.json_schema_extra, field.annotation
+        if name in table and isinstance(extra, dict) and extra.get("trusted"):
+            yield name
+        elif isinstance(table.get(name), dict) and isinstance(inner, type) and issubclass(inner, BaseModel):
+            yield from (f"{name}.{key}" for key in _widening(inner, table[name]))
