@@ -93,11 +93,12 @@ class Connection:
         async def run(given: AnyArguments) -> Output:
             try:
                 async with asyncio.timeout(self.seconds):
-                    result = await client.call_tool(tool.name, given.root)
+                    return await self._output(await client.call_tool(tool.name, given.root))
+            except MachineFault:
+                raise
             except Exception as error:  # A server or its transport can fail in any way.
                 why = clip(self._redact(first_cause(error)), 1000)
                 raise ToolError(f"The server {self.name} failed: {why}") from None
-            return await self._output(result)
 
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.name}__{tool.name}")[:64]
         description = clip(tool.description or tool.name, DESCRIPTION_CHARACTERS)
