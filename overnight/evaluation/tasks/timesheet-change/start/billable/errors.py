@@ -1,0 +1,2 @@
+class Mistake(Exception):
+    """Something is wrong with a file. The text is shown to the user."""
