@@ -43,7 +43,7 @@ class Desk:
         self.folder = shop.checkpoint(job.session)
         self.crew = shop.crew(job.session, job.feature.id, job.limits)
         self.trace = self.crew.trace
-        self.model = job.model
+        self.model = shop.models.get(job.model).name
         if (saved := self.folder / "state.json").exists():
             self.state = State.model_validate_json(saved.read_bytes())
         else:

@@ -1,6 +1,7 @@
 """The seam between a run and its sessions. All of it is plain JSON, and holds no key."""
 
 import secrets
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -33,7 +34,8 @@ class Job(BaseModel):
     session: str
     feature: Feature
     base: str
-    model: str
+    model: str | None
+    """None leaves it to whoever serves the job."""
     effort: Efforts
     limits: Limits
     work: Work | None = None
@@ -64,6 +66,9 @@ class Outcome(BaseModel):
     @property
     def resumable(self) -> bool:
         return self.kind in ("paused", "fault", "fatal")
+
+
+Executor = Callable[[Job], Awaitable[Outcome]]
 
 
 def new_session() -> str:

@@ -17,7 +17,7 @@ async def session(job: Job, shop: Workshop) -> Outcome:
     desk = Desk(job, shop)
     if isinstance(desk.state.next, Outcome):
         return desk.state.next
-    desk.trace.add("start", text=job.feature.name, model=job.model)
+    desk.trace.add("start", text=job.feature.name, model=desk.model)
     try:
         outcome = await _work(desk)
     except (MachineFault, OSError) as error:

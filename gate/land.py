@@ -17,7 +17,6 @@ from gate.project import Project
 from gate.records import Change
 from gate.refs import ATTEMPTS, PENDING, PENDING_BASE, refs_of, tip_of
 from gate.secrets import Secrets
-from gate.text import few
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import Git, decode
 
@@ -125,8 +124,14 @@ class Branch:
             elif delivered:
                 self.git("update-ref", PENDING_BASE, pending)
 
-    def catch_up(self, base: str | None) -> None:
-        """Take in what a person has done to the branch, and to the `base` branch that it grew from.
+    def stage(self, old: Project, new: Project) -> None:
+        """Like `advance`, for a commit that is yet to be audited: it waits as pending."""
+        with self._lock:
+            if self.tip().commit == old.commit:
+                self._hold(old.commit, new.commit)
+
+    def catch_up(self) -> None:
+        """Put what is pending on top of what a person has done to the branch meanwhile.
 
         The result waits as pending, to be audited before it is delivered.
         """
@@ -134,10 +139,6 @@ class Branch:
             refs = refs_of(self.git, self.name)
             if PENDING in refs and self.ref in refs:
                 self._replay(refs[PENDING], refs[self.ref], refs.get(PENDING_BASE))
-            if base and (
-                commit := self.git.resolve(f"refs/heads/{base}") or self.git.resolve(f"origin/{base}")
-            ):
-                self._take_in(base, commit)
 
     def _replay(self, pending: str, branch: str, start: str | None) -> None:
         git = self.git
@@ -163,31 +164,6 @@ class Branch:
             self._hold(pending, tip)
         else:
             git("update-ref", PENDING, tip)
-
-    def _take_in(self, name: str, commit: str) -> None:
-        tip = self.tip()
-        fork = self.git.ask("merge-base", tip.commit, commit)
-        if fork in (None, commit):
-            return None
-        if fork == tip.commit:
-            return self._hold(tip.commit, commit)
-        tree, overruled = combine(self.git, self._squashed(tip, commit, str(fork)), commit, tip.commit)
-        body = f"Where both changed the same lines, {name} won: {few(overruled)}." if overruled else ""
-        change = Change(f"Take in {name}", body, files=self.git.changes(tip.commit, tree))
-        merge = self.commit(tip, change, [tip.commit, commit])
-        if overruled:
-            note = Note(what="merged", title=f"Take in {name}", text=body)
-            merge = self.commit(merge, Change(f"Note what {name} overruled", body, notes=[note]))
-        return self._hold(tip.commit, merge.commit)
-
-    def _squashed(self, tip: Project, base: str, fork: str) -> str:
-        """The newest of our commits whose work `base` holds. After a squash only the progress file tells."""
-        path = tip.layout.progress
-        theirs = self.git.resolve(f"{base}:{path}")
-        if theirs is None or theirs == self.git.resolve(f"{fork}:{path}"):
-            return fork
-        found = self.git("log", "--format=%H", f"--find-object={theirs}", tip.commit, f"^{base}", "--", path)
-        return found.split()[-1] if found else fork
 
     def _hold(self, old: str, new: str) -> None:
         if not self.waiting:

@@ -69,6 +69,7 @@ async def bootstrap(
         start = _start(git, settings, spec_file)
         with only_run(git):
             async with open_workshop(git, settings, Purse(settings.budget.run_usd), live.event) as shop:
+                shop.models.warm()
                 live.say(banner(shop))
                 return await _initialize(shop, settings, start, _seed(git, start, spec, spec_file), imported)
 

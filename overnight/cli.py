@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from gate.text import plain
-from overnight.commands import init, run, verify
+from overnight.commands import (
+    demo,
+    doctor,
+    evaluate,
+    garden,
+    init,
+    morning,
+    run,
+    schedule,
+    steer,
+    verify,
+    worker,
+)
 from sandbox.errors import BadInput, MachineFault
 
 app = typer.Typer(
@@ -16,9 +28,8 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(init.init)
-app.command()(run.run)
-app.command()(verify.verify)
+for family in (demo, init, run, schedule, morning, verify, steer, doctor, garden, evaluate, worker):
+    app.add_typer(family.commands)
 
 
 def show_version(asked: bool) -> None:

@@ -2,9 +2,12 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
 from filelock import FileLock, Timeout
 
+from coding_agent.job import Executor
+from coding_agent.session import session
 from coding_agent.workshop import Workshop
 from gate.gate import Gate
 from gate.land import Branch
@@ -37,10 +40,24 @@ async def open_workshop(
     models = models_for(settings)
     try:
         async with open_gate(git, settings, models.secrets()) as gate:
-            models.warm()
             yield Workshop(git, gate, models, settings, purse, listener)
     finally:
         await models.close()
+
+
+@asynccontextmanager
+async def open_executor(
+    shop: Workshop, settings: Settings, notice: Callable[[str], None]
+) -> AsyncIterator[Executor]:
+    yield partial(session, shop=shop)
+
+
+def model_name(shop: Workshop) -> str:
+    return shop.models.default
+
+
+def warm(shop: Workshop) -> None:
+    shop.models.warm()
 
 
 def open_branch(home: Home, secrets: Secrets | None = None) -> Branch:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from gate.audit import Audit, audit, unfounded
 from gate.gate import Gate
+from gate.intake import take_in
 from gate.land import Branch
 from gate.progress import Note
 from gate.project import Project
@@ -33,7 +34,9 @@ class Keeper:
     async def settle(self, *, anew: bool = False, cold: bool = False) -> Project:
         """The tip, once each of its flags holds. Those that don't are taken away, to be repaired first."""
         while True:
-            self.branch.catch_up(self.base)
+            self.branch.catch_up()
+            if self.base:
+                take_in(self.branch, self.base)
             tip = new = self.branch.tip()
             if anew or cold or unfounded(tip) or _claims(tip) != self._green:
                 if change := self._correction(tip, await audit(self.gate, tip, cold=cold)):

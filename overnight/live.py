@@ -1,5 +1,7 @@
 """What a run shows while it goes on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
@@ -22,6 +24,11 @@ class Live:
 
     def count(self, passing: int, total: int) -> None:
         pass
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Give the terminal to a prompt."""
+        yield
 
     def say(self, text: str) -> None:
         print(plain(text), flush=True)

@@ -2,18 +2,22 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from coding_agent.job import new_session
-from coding_agent.session import session
 from gate.project import Project
 from gate.text import few
 from harness.budget import Purse
 from harness.trace import Event
-from overnight.equipment import banner, only_run, open_branch, open_workshop
+from overnight.asking import ask_now
+from overnight.best_of import best_of
+from overnight.equipment import banner, model_name, only_run, open_branch, open_executor, open_workshop, warm
+from overnight.garden import tend
 from overnight.home import Home
 from overnight.keeper import Keeper
 from overnight.live import Live
+from overnight.nightly_suite import check_suite
 from overnight.picking import ready
 from overnight.queue import Queue
 from overnight.run import Run, Scope
@@ -24,9 +28,13 @@ from sandbox.errors import BadInput, MachineFault
 GRACE_SECONDS = 30
 """After `--until`, for a gate that is under way to land its work."""
 NEEDS_A_PERSON, INTERRUPTED = 3, 130
+Opening = Callable[[Run], Awaitable[None]]
+"""Work that comes before the sessions, and may narrow the run's scope."""
 
 
-async def night(home: Home, scope: Scope, until: float | None, live: Live) -> Summary:
+async def night(
+    home: Home, scope: Scope, until: float | None, live: Live, opening: Opening | None = None
+) -> Summary:
     git, settings = home.git, home.settings
     scope = _checked(scope, home.tip())
 
@@ -56,28 +64,42 @@ async def night(home: Home, scope: Scope, until: float | None, live: Live) -> Su
             summary = Summary(
                 run=new_session(),
                 branch=home.branch,
-                model=shop.models.default,
+                model=model_name(shop),
                 sandbox=shop.gate.sandboxes.backend,
                 budget_usd=shop.purse.usd,
             )
             say(banner(shop))
+            if ready(home.tip(), side_by_side=False):
+                warm(shop)
             for text in _warnings(home):
                 notice(text)
             queue = Queue(Keeper(shop.gate, branch, settings.base, notice), settings.subject)
-            run = Run(shop, settings, queue, partial(session, shop=shop), scope, summary, say)
             try:
-                await _until_it_ends(run, until)
+                async with open_executor(shop, settings, notice) as execute:
+                    execute = best_of(execute, settings.best_of, shop)
+                    run = Run(
+                        shop, settings, queue, execute, scope, summary, say, partial(ask_now, branch, live)
+                    )
+                    await _until_it_ends(run, until, opening)
             finally:
                 summary.ended = time.time()
                 keep()
     return summary
 
 
-async def _until_it_ends(run: Run, until: float | None) -> None:
+async def _until_it_ends(run: Run, until: float | None, opening: Opening | None) -> None:
     summary, branch = run.summary, run.branch
     try:
         async with asyncio.timeout(until and until - time.time() + GRACE_SECONDS):
+            start = await run.queue.keeper.settle()
+            if opening:
+                await opening(run)
             await run.go()
+            # Each of these may file more work, which the same run takes up.
+            if not run.fatal and await tend(run):
+                await run.go()
+            if not run.fatal:
+                await check_suite(run, start)
             if summary.landed and not run.fatal:
                 await run.queue.keeper.settle(cold=True)
         summary.stopped, summary.status = _conclusion(run, branch.tip())
@@ -103,13 +125,13 @@ async def _until_it_ends(run: Run, until: float | None) -> None:
 
 def _conclusion(run: Run, tip: Project) -> tuple[str, int]:
     """Why the run stopped, and its exit status."""
-    only = run.scope.feature
-    left = [f for f in tip.features.values() if f.id not in tip.passing and only in (None, f.id)]
+    scope = run.scope
+    left = [id for id in tip.features if id not in tip.passing and scope.covers(id)]
     if run.fatal:
         return run.fatal, NEEDS_A_PERSON
     if not left:
-        return f"{only} passes." if only else "All features pass.", 0
-    if not any(only in (None, feature.id) for feature in ready(tip, side_by_side=False)):
+        return "All features pass." if scope.features is None else "All that was asked for passes.", 0
+    if not any(scope.covers(feature.id) for feature in ready(tip, side_by_side=False)):
         blocked = few([feature.id for feature in tip.features.values() if feature.blocked])
         return f"All that remains is blocked, by {blocked}. See `overnight status`.", NEEDS_A_PERSON
     fault = f"The machine or the provider failed: {run.last_fault}" if run.last_fault else ""
@@ -123,12 +145,13 @@ def _conclusion(run: Run, tip: Project) -> tuple[str, int]:
 def _checked(scope: Scope, tip: Project) -> Scope:
     if not tip.checks.runners:
         raise BadInput("overnight.toml has no [[checks.runners]], so nothing could be proved. Commit one.")
-    if scope.feature is None:
+    if scope.features is None:
         return scope
-    feature = tip.feature(scope.feature)
-    if waiting := [id for id in feature.depends_on if id not in tip.passing]:
-        raise BadInput(f"{feature.id} depends on {few(waiting)}, which must pass first.")
-    return Scope(scope.sessions, feature.id)
+    features = [tip.feature(id) for id in scope.features]
+    for feature in features:
+        if waiting := [id for id in feature.depends_on if id not in tip.passing]:
+            raise BadInput(f"{feature.id} depends on {few(waiting)}, which must pass first.")
+    return Scope(scope.sessions, tuple(feature.id for feature in features))
 
 
 def _warnings(home: Home) -> list[str]:

@@ -77,7 +77,8 @@ class Queue:
             return
         ruling = await self.keeper.gate.examine(tip, [ticket.outcome.work for ticket in batch], stack[-1])
         if ruling.green:
-            return self._fast_forward(tip, batch, stack, ruling)
+            self._fast_forward(tip, batch, stack, ruling)
+            return
         if ruling.base_broken:
             await self.keeper.settle(anew=True)
         if len(batch) == 1:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from coding_agent.job import Job, Outcome, new_session
+from coding_agent.job import Executor, Job, Outcome, new_session
 from coding_agent.workshop import Workshop
 from gate.features import Feature
 from gate.project import Project
@@ -20,7 +20,6 @@ from overnight.settings import Settings
 from overnight.summary import Item, Summary
 from sandbox.errors import MachineFault
 
-Executor = Callable[[Job], Awaitable[Outcome]]
 RETURNS_BEFORE_ALONE = 2
 MOST_RETURNS = 5
 FAULTS_BEFORE_SET_ASIDE = 2
@@ -30,7 +29,10 @@ FEATURES_LOST_IN_A_ROW = 3
 @dataclass(frozen=True)
 class Scope:
     sessions: int | None = None
-    feature: str | None = None
+    features: tuple[str, ...] | None = None
+
+    def covers(self, id: str) -> bool:
+        return self.features is None or id in self.features
 
 
 class Run:
@@ -43,6 +45,7 @@ class Run:
         scope: Scope,
         summary: Summary,
         say: Callable[[str], None],
+        ask: Callable[[str], Awaitable[None]],
     ) -> None:
         self.shop = shop
         self.settings = settings
@@ -52,6 +55,8 @@ class Run:
         self.scope = scope
         self.summary = summary
         self.say = say
+        self.ask = ask
+        """Puts a feature's question to the person at once, if there is one at the terminal."""
         self.backlog = Backlog(shop)
         self.running: dict[asyncio.Task[None], Job] = {}
         self.sessions = 0
@@ -99,7 +104,7 @@ class Run:
             feature
             for feature in ready(tip, side_by_side=self.settings.jobs > 1 and self.scope.sessions != 1)
             if feature.id not in busy
-            and self.scope.feature in (None, feature.id)
+            and self.scope.covers(feature.id)
             and self.faults[feature.id] < FAULTS_BEFORE_SET_ASIDE
             and (self.sessions_left or (feature.id in saved and saved[feature.id].session in self.paid))
         ]
@@ -127,7 +132,7 @@ class Run:
             session=new_session(),
             feature=feature,
             base=tip.commit,
-            model=self.shop.models.get(settings.escalate_model if last else None).name,
+            model=(settings.escalate_model if last else None) or settings.model,
             effort=settings.effort,
             limits=settings.budget.session,
             plan_only=settings.approve == "plans" and PLAN not in feature.approved,
@@ -156,6 +161,8 @@ class Run:
             elif outcome.kind != "paused":
                 self._lesson(job, outcome)
                 self.backlog.drop(job)
+            if any(item.id == job.feature.id for item in self.summary.questions):
+                await self.ask(job.feature.id)
         except (MachineFault, OSError) as error:
             self._fault(job, str(error))
 

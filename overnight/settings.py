@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from platformdirs import user_config_path
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr
 
 from coding_agent.options import SessionOptions
 from gate.checks import Checks
@@ -15,7 +15,7 @@ from gate.documents import parse_toml, validate
 from gate.layout import SETTINGS
 from harness.options import Limits
 from sandbox.errors import BadInput
-from sandbox.options import SandboxOptions
+from sandbox.options import TRUSTED, SandboxOptions
 
 PREFIX = "OVERNIGHT_"
 BRANCH = r"^[^-\s~^:?*\[\\][^\s~^:?*\[\\]*$"
@@ -46,6 +46,21 @@ class Settings(SessionOptions, SandboxOptions):
         default="risky", description="What waits for a person: risky changes, or also every plan."
     )
     protected: list[str] = Field(default=[], description="Globs of files that count as risky to change.")
+    best_of: int = Field(default=1, ge=1, le=16, description="Candidates to build for each feature.")
+    garden_every: int | None = Field(
+        default=None, ge=1, description="Tend the docs and the debt once this many features have landed."
+    )
+    temporal: str | None = Field(
+        default=None, description="The Temporal server to send sessions to.", json_schema_extra=TRUSTED
+    )
+    notify: list[SecretStr] = Field(
+        default=[], description="Apprise URLs that get each run's summary.", json_schema_extra=TRUSTED
+    )
+    after_run: str | None = Field(
+        default=None,
+        description="A command that runs on the host after each run, with the summary as JSON on its stdin.",
+        json_schema_extra=TRUSTED,
+    )
     budget: Budget = Field(default_factory=Budget, description="Limits.")
     checks: Checks = Field(default_factory=Checks, description="How the project is tested.")
 

@@ -8,7 +8,10 @@ import typer
 from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
 from sandbox.errors import BadInput
 
+commands = typer.Typer()
 
+
+@commands.command()
 def init(
     spec: Annotated[str | None, typer.Argument(help="A file, or a sentence in quotes.")] = None,
     source: Annotated[

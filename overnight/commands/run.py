@@ -8,13 +8,22 @@ import typer
 from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
 from sandbox.errors import BadInput
 
+commands = typer.Typer()
 
+
+@commands.command()
 def run(
     sessions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Start at most this many.")] = None,
     feature: Annotated[str | None, typer.Option(metavar="ID", help="Build only this one.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Sessions side by side.")] = None,
     budget: Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")] = None,
     until: Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")] = None,
+    best_of: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Candidates for each feature.")
+    ] = None,
+    push: Annotated[bool, typer.Option("--push", help="Push the branch afterwards.")] = False,
+    pr: Annotated[bool, typer.Option("--pr", help="Push, and open or update a pull request.")] = False,
+    temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send sessions to workers.")] = None,
     folder: Folder = HERE,
     model: ModelName = None,
     base_url: BaseUrl = None,
@@ -29,11 +38,23 @@ def run(
     from overnight.night import night
     from overnight.run import Scope
 
-    flags = {"model": model, "base_url": base_url, "sandbox": sandbox, "jobs": jobs, "budget.run_usd": budget}
+    flags = {
+        "model": model,
+        "base_url": base_url,
+        "sandbox": sandbox,
+        "jobs": jobs,
+        "best_of": best_of,
+        "temporal": temporal,
+        "budget.run_usd": budget,
+    }
     deadline = None if until is None else next_time(until)
     home = Home.open(folder, flags)
     with Live() as live:
-        summary = run_async(night(home, Scope(sessions, feature), deadline, live))
+        summary = run_async(night(home, Scope(sessions, (feature,) if feature else None), deadline, live))
+    if push or pr:
+        from overnight.publish import publish
+
+        publish(home, summary, pull_request=pr)
     live.say(f"\n{summary.text()}")
     raise typer.Exit(summary.status)
 

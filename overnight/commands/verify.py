@@ -7,7 +7,10 @@ import typer
 
 from overnight.commands.shared import HERE, AsJson, Folder, SandboxName, run_async
 
+commands = typer.Typer()
 
+
+@commands.command()
 def verify(
     revision: Annotated[
         str | None, typer.Argument(help="By default HEAD or, if that holds no list, the work branch.")
