@@ -1,0 +1,1 @@
+"""Starting a run each night, through the machine's own scheduler."""
