@@ -1,6 +1,5 @@
 """The models that the settings name, checked before anything is spent."""
 
-import threading
 from typing import TYPE_CHECKING
 
 from pydantic import Field, SecretStr
@@ -109,7 +108,7 @@ class Models:
 
     def warm(self) -> None:
         """Start to import the SDK, which takes about a second."""
-        threading.Thread(target=self._models[self.default].client.load, daemon=True).start()
+        self._models[self.default].client.warm()
 
     async def close(self) -> None:
         for model in self._models.values():

@@ -63,7 +63,7 @@ def classify(status: int, body: Any, headers: Mapping[str, str] = {}) -> Failure
     else:
         again = status >= 500 or status in (408, 409) or headers.get("x-should-retry") == "true"
         kind = "busy" if again else "rejected"
-    label = " ".join(filter(None, [str(status) if status != 200 else "", codes]))
+    label = " ".join(word for word in dict.fromkeys([str(status), *codes.split()]) if word != "200")
     return Failure(kind, f"{message} ({label})" if label else message, status, _retry_after(headers))
 
 

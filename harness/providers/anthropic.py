@@ -66,9 +66,8 @@ class MessagesReader(Reader):
     def _count(self, usage: Json) -> None:
         for theirs, ours in COUNTS.items():
             setattr(self.usage, ours, usage.get(theirs) or getattr(self.usage, ours))
-        self.hour_writes = (usage.get("cache_creation") or {}).get(
-            "ephemeral_1h_input_tokens", self.hour_writes
-        )
+        writes = usage.get("cache_creation") or {}
+        self.hour_writes = writes.get("ephemeral_1h_input_tokens") or self.hour_writes
 
     def reply(self, model: str) -> Reply:
         if self.reason == "model_context_window_exceeded":

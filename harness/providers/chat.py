@@ -69,21 +69,20 @@ class ChatReader(Reader):
         """Some servers give no index, or the same for each call, or no id."""
         function, index, id = piece.get("function") or {}, piece.get("index"), piece.get("id")
         call = self.by_index.get(index)
-        if not call or (
-            function.get("name") and call["function"]["name"] and (id != call["id"] if id else index is None)
-        ):
-            call = {
-                "id": id or secrets.token_hex(5)[:9],
+        named_again = call and function.get("name") and call["function"]["name"]
+        if not call or (named_again and (id != call["id"] if id else index is None)):
+            id = id or secrets.token_hex(5)[:9]  # some templates take no other length
+            call = self.by_index[index] = {
+                "id": id,
                 "type": "function",
                 "function": {"name": "", "arguments": ""},
             }
-            self.by_index[index] = call
             self.calls.append(call)
         call["function"]["name"] = function.get("name") or call["function"]["name"]
         call["function"]["arguments"] += function.get("arguments") or ""
-        call |= {
-            name: value for name, value in piece.items() if value and name not in call and name != "index"
-        }
+        for name in piece.keys() - call.keys() - {"index"}:
+            if piece[name]:
+                call[name] = piece[name]
 
     def reply(self, model: str) -> Reply:
         if self.reason in ("error", "abort", "insufficient_system_resource"):
@@ -97,9 +96,8 @@ class ChatReader(Reader):
         )
         calls = []
         for each in message.get("tool_calls", []):
-            calls.append(
-                call := parse_call(each["id"], each["function"]["name"], each["function"]["arguments"])
-            )
+            call = parse_call(each["id"], each["function"]["name"], each["function"]["arguments"])
+            calls.append(call)
             if not call.arguments or isinstance(call.arguments, str):
                 each["function"]["arguments"] = "{}"  # templates parse these, and fail on what isn't JSON
         if stop == "end" and not calls and text.rstrip().endswith(("</tool_call>", "</function>")):

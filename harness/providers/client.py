@@ -10,6 +10,7 @@ import json
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from harness.messages import Json
@@ -30,22 +31,37 @@ class Client:
         self._sdk: Any = None
         self._client: Any = None
 
-    def load(self) -> None:
-        """Import the SDK and make its client. It blocks, so it is for a thread."""
+    def warm(self) -> None:
+        def load() -> None:
+            with suppress(Failure):  # the first request meets it again, and reports it
+                self._load()
+
+        threading.Thread(target=load, daemon=True).start()
+
+    def _load(self) -> None:
         with IMPORTING:
-            if self._client:
-                return
-            self._sdk = sdk = importlib.import_module(self._vendor)
-            pinged = self._vendor == "anthropic" and not self.endpoint.local
-            silence = PINGED_SILENCE_SECONDS if pinged else SILENCE_SECONDS
-            key = self.endpoint.key or "none"  # never None, or the SDK would look for a key itself
-            self._client = (sdk.AsyncAnthropic if self._vendor == "anthropic" else sdk.AsyncOpenAI)(
-                api_key=key,
-                base_url=self.endpoint.url,
-                max_retries=0,
-                timeout=sdk.Timeout(silence, connect=CONNECT_SECONDS),
-                default_headers={} if self.endpoint.vendors else self._headers_for_strangers(key),
-            )
+            self._sdk = importlib.import_module(self._vendor)
+            try:
+                self._client = self._client or self._make()
+            except (ImportError, OSError, ValueError) as error:
+                advice = "Check the proxy and certificate variables."
+                raise Failure("account", f"No HTTP client could be made: {error} {advice}") from None
+
+    def _make(self) -> Any:
+        sdk, endpoint = self._sdk, self.endpoint
+        pinged = self._vendor == "anthropic" and not endpoint.local
+        key = endpoint.key or "none"  # never None, or the SDK would look for a key itself
+        return (sdk.AsyncAnthropic if self._vendor == "anthropic" else sdk.AsyncOpenAI)(
+            api_key=key,
+            base_url=endpoint.url,
+            max_retries=0,
+            timeout=sdk.Timeout(
+                PINGED_SILENCE_SECONDS if pinged else SILENCE_SECONDS, connect=CONNECT_SECONDS
+            ),
+            default_headers={} if endpoint.vendors else self._headers_for_strangers(key),
+            # A proxy's loopback is not the user's.
+            http_client=sdk.DefaultAsyncHttpxClient(trust_env=False) if endpoint.plain_loopback else None,
+        )
 
     def _headers_for_strangers(self, key: str) -> Json:
         """Undo the headers that the SDK fills from its variables. Like its key, they are for the vendor."""
@@ -60,7 +76,7 @@ class Client:
     ) -> None:
         """Feed each event of the reply. Raises Failure."""
         if not self._client:
-            await asyncio.to_thread(self.load)
+            await asyncio.to_thread(self._load)
         sdk = self._sdk
         options: Json = {"headers": headers}
         if self._vendor == "openai":

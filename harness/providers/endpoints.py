@@ -49,6 +49,10 @@ class Endpoint:
         return _origin(self.url)
 
     @property
+    def plain_loopback(self) -> bool:
+        return bool(re.fullmatch(r"http://(localhost|127[.\d]+|\[::1])(:\d+)?", self.origin))
+
+    @property
     def local(self) -> bool:
         host = urlsplit(self.url).hostname or ""
         try:

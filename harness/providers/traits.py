@@ -9,9 +9,6 @@ from harness.messages import Effort
 LEVELS: tuple[Effort, ...] = get_args(Effort)
 TO_HIGH = LEVELS[:3]
 OUTPUT_TOKENS = 64_000
-REFUSES = (
-    r"(?is)(?=.*(support|unknown|unrecognized|invalid|not a |not permitted|must be|should be|unexpected))"
-)
 
 
 @dataclass(frozen=True)
@@ -35,9 +32,9 @@ class Traits:
         """These traits less the one that the server's error refuses, if it names one."""
 
         def refuses(words: str) -> bool:
-            return bool(re.match(f"{REFUSES}.*({words})", error))
+            return bool(re.search(words, error[:300], re.I))  # further on, it may quote the whole request
 
-        if self.images == "maybe" and refuses("image|multi-?modal"):
+        if self.images == "maybe" and refuses("image|multi-?modal|'input text'"):
             return replace(self, images="no")
         if self.summaries and refuses("reasoning.summar|thinking.*display"):
             return replace(self, summaries=False)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from functools import cache
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from tests.model_server.request import digest
 
@@ -71,7 +71,7 @@ def types(wire, body, seen):
     }
     try:
         _walk(_adapter(wire).validate_python([body | fresh]))
-    except ValidationError as error:
+    except ValueError as error:
         yield f"the SDK's types refuse the request: {str(error)[:1500]}"
     else:
         seen.update(*keys.values())
@@ -85,6 +85,8 @@ def _adapter(wire):
 
 def _walk(value):
     """Fields typed Iterable are validated only as they are read."""
+    if isinstance(value, BaseModel) and value.model_extra:  # a reply's block, which takes any field
+        raise ValueError(f"unknown fields {value.model_extra}")
     if isinstance(value, dict | list | Iterator):
         for part in value.values() if isinstance(value, dict) else value:
             _walk(part)

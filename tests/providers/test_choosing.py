@@ -109,6 +109,22 @@ def test_an_address_may_be_written_in_any_usual_way(name, written, used):
     assert endpoints.find(name).url == used
 
 
+async def test_a_server_on_loopback_is_not_asked_for_through_a_proxy(talk, server, monkeypatch):
+    with ModelServer(lambda request: say("Proxied.")) as proxy:
+        for name in ("http_proxy", "HTTP_PROXY"):
+            monkeypatch.setenv(name, proxy.url)
+            monkeypatch.delenv(name.replace("http", "no").replace("HTTP", "NO"), raising=False)
+        assert (await talk.say()).text == "Done."
+
+
+async def test_a_proxy_variable_that_cannot_work_is_named(server, models, monkeypatch):
+    monkeypatch.setenv("https_proxy", "gopher://127.0.0.1:1")
+    chosen = models("chat:small", base_url=server.url.replace("http", "https"))
+    chosen.warm()
+    fault = await Talk(chosen.get()).say()
+    assert fault.kind == "account" and "proxy" in fault.message
+
+
 def test_an_sdk_is_imported_only_by_warming_and_only_the_one_in_use():
     program = """
 import sys, threading
