@@ -11,6 +11,7 @@ from harness.crew import Crew
 from harness.models import Models
 from harness.options import Limits
 from harness.trace import Event, Trace
+from sandbox.errors import BadInput
 from sandbox.git import Git
 
 
@@ -18,10 +19,17 @@ from sandbox.git import Git
 class Workshop:
     git: Git
     gate: Gate
-    models: Models
+    access: Models | BadInput
+    """The models or, in a run that leaves them to workers, why this machine has none."""
     options: SessionOptions
     purse: Purse
     listener: Callable[[Event], None]
+
+    @property
+    def models(self) -> Models:
+        if isinstance(self.access, BadInput):
+            raise self.access
+        return self.access
 
     def checkpoint(self, session: str) -> Path:
         """The folder in which a session keeps all that it needs to be resumed."""

@@ -69,7 +69,7 @@ def open_branch(home: Home, secrets: Secrets | None = None) -> Branch:
 @contextmanager
 def only_run(git: Git) -> Iterator[None]:
     """One run at a time in a repository. The operating system frees the lock, however its holder ends."""
-    lock = FileLock(git.state / "run.lock", blocking=False)
+    lock = FileLock(git.state / "run.lock", timeout=1)  # `status` holds it for an instant.
     try:
         lock.acquire()
     except Timeout:
