@@ -61,6 +61,11 @@ def binds(slot: Path, mounts: Mapping[str, str], user: int, group: int) -> list[
     }
     for name, text in identities.items():
         (slot / name).write_text(text)
+    for inside, source in mounts.items():
+        # Docker would make these as root, and then the user could not empty the folder.
+        if inside.startswith("/tmp/"):
+            point = slot / inside[1:]
+            (point if os.path.isdir(source) else point.parent).mkdir(parents=True, exist_ok=True)
     readable = {
         INSIDE["meta"]: str(slot / "meta"),
         "/sandbox/guest": str(GUEST),
@@ -79,7 +84,12 @@ async def spawn(command: Sequence[str], variables: Mapping[str, str], slot: Path
     with theirs, (slot / "errors").open("wb") as errors:
         try:
             process = await asyncio.create_subprocess_exec(
-                *command, env=variables, stdin=theirs, stdout=theirs, stderr=errors, start_new_session=True
+                *command,
+                env=variables,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=errors,
+                start_new_session=True,
             )
         except OSError as error:
             writer.close()

@@ -53,14 +53,20 @@ class Box:
             if not self._network or self._channel.proxy:
                 return await self._command("once", "exec bash init.sh", self._setup_seconds)
             words = " ".join(f"{name}={shlex.quote(text)}" for name, text in self._network.variables.items())
-            self.connect()
+            self._connect()
             try:
                 return await self._command("once", f"{words} exec bash init.sh", self._setup_seconds)
             finally:
                 self._channel.disconnect()
                 self._channel.tell("network")
 
-    def connect(self) -> None:
+    async def begin(self, *, network: bool) -> None:
+        """Wait until the guest answers, with its shell started."""
+        if network:
+            self._connect()
+        await self.run(":", 30)
+
+    def _connect(self) -> None:
         if self._network:
             self._channel.proxy = self._network.proxy
             self._channel.tell("network", "on")

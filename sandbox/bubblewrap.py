@@ -55,15 +55,11 @@ def obstacle() -> str | None:
 class Bubblewrap:
     confined = True
 
-    def __init__(self, checkout: Path) -> None:
+    def __init__(self, checkout: Path, processes: int) -> None:
+        self._processes = processes
         self._checkout = checkout.resolve()
         self._toolchains = Toolchains(checkout)
-        self.variables = self._toolchains.variables
-
-    @cached_property
-    def identity(self) -> str:
-        programs = (shutil.which(name, path=self.variables["PATH"]) for name in ("python3", "node", "ruby"))
-        return repr([self.variables, [(path, os.stat(path).st_mtime) for path in programs if path]])
+        self.variables, self.identity = self._toolchains.variables, self._toolchains.identity
 
     @cached_property
     def _host(self) -> dict[str, str]:
@@ -82,4 +78,6 @@ class Bubblewrap:
         for source, inside, writable in binds(slot, {**self._host, **mounts}, USER, GROUP):
             words += ["--bind" if writable else "--ro-bind", source, inside]
         words += ["--tmpfs", INSIDE["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
-        return await spawn([*words, *guest_command(PYTHON, "/sandbox", INSIDE)], variables, slot)
+        return await spawn(
+            [*words, *guest_command(PYTHON, "/sandbox", INSIDE), str(self._processes)], variables, slot
+        )

@@ -1,4 +1,4 @@
-"""Overnight's end of the line to a guest. The guest is not trusted: frames are bounded, and so is each wait."""
+"""Overnight's end of the line to a guest. The guest is not trusted: each frame and wait is bounded."""
 
 import asyncio
 import os
@@ -60,10 +60,11 @@ class Channel:
     async def ask(self, name: str, first: str = "", second: bytes = b"", seconds: float = 0) -> bytes:
         """The guest's answer. Its failure is raised as the `OSError` that it met."""
         number = self.tell(name, first, second)
-        answer = self._answers[number] = asyncio.get_running_loop().create_future()
+        self._answers[number] = asyncio.get_running_loop().create_future()
+        answer = self._answers[number]
         try:
             either = (answer, self._listening)
-            await asyncio.wait(either, timeout=seconds + GRACE_SECONDS, return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+            await asyncio.wait(either, timeout=seconds + GRACE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             self._send(wire.CANCEL, number)
             raise

@@ -30,7 +30,10 @@ class SandboxOptions(Options):
     )
     image: str | None = Field(default=None, description="The Docker image.")
     dockerfile: str | None = Field(
-        default=None, description="A Dockerfile in the repository, to build the image from."
+        default=None,
+        description="A Dockerfile in the repository, to build the image from. "
+        "The build has Docker's whole network.",
+        json_schema_extra=TRUSTED,
     )
     memory_gb: float = Field(
         default=4, gt=0, description="A container's memory limit.", json_schema_extra=TRUSTED
@@ -41,7 +44,7 @@ class SandboxOptions(Options):
     processes: int = Field(
         default=4096,
         ge=16,
-        description="A container's limit on processes and threads.",
+        description="A sandbox's limit on processes and threads.",
         json_schema_extra=TRUSTED,
     )
     network: Literal["public", "indexes", "none"] = Field(

@@ -1,12 +1,14 @@
 """The folders in the user's cache that sandboxes take turns to live in. A lock says that one is in use."""
 
+import asyncio
 import fcntl
 import hashlib
 import itertools
 import os
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +16,7 @@ from platformdirs import user_cache_path
 
 from sandbox import files
 from sandbox.checkout import make_git_folder
+from sandbox.disk import save
 from sandbox.errors import MachineFault
 
 IDLE_SLOTS = 8
@@ -25,7 +28,7 @@ WRITABLE = ("repo", "home", "tmp", "scratch", "logs")
 def lock(folder: Path, *, shared: bool = False) -> IO[bytes] | None:
     """Take a folder's lock, unless it is held. Closing the file, or dying, lets it go."""
     path = folder.with_name(folder.name + ".lock")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
     file = path.open("ab")
     with suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -33,6 +36,15 @@ def lock(folder: Path, *, shared: bool = False) -> IO[bytes] | None:
             return file
     file.close()
     return None
+
+
+async def _await_lock(folder: Path) -> IO[bytes]:
+    # Whoever prunes holds it for a moment.
+    for _ in range(100):
+        if held := lock(folder):
+            return held
+        await asyncio.sleep(0.02)
+    raise MachineFault(f"The checkout {note(folder / 'keep')} is in use.")
 
 
 def delete(folder: Path) -> None:
@@ -52,31 +64,24 @@ def note(path: Path) -> str | None:
         return None
 
 
-def write_note(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    draft.write_bytes(os.fsencode(text))
-    draft.replace(path)
-
-
 class Slot:
-    def __init__(self, path: Path, held: IO[bytes], *, resumed: bool = False) -> None:
+    def __init__(self, path: Path, *, resumed: bool) -> None:
         self.path, self.resumed = path, resumed
-        self.release = held.close
         for name in (*WRITABLE, "meta", "control"):
             (path / name).mkdir(parents=True, exist_ok=True)
             os.close(files.enter(str(path / name)))
 
     def keep(self, name: str) -> None:
-        write_note(self.path / "keep", name)
+        save(self.path / "keep", name)
 
-    def show_history(self, commit: str, common: Path, objects: list[str], meta: str) -> None:
+    def show_history(self, commit: str, common: Path, objects: str, meta: str) -> None:
         """Give git inside a folder of its own: HEAD and the objects, but no config, remote or hook."""
         view = self.path / "meta/git"
         files.empty(view)
         make_git_folder(view, commit)
         with (view / "config").open("a") as config:
             config.write("[core]\ncheckStat = minimal\n")  # Owners and inodes may look different inside.
-        (view / "objects/info/alternates").write_bytes(os.fsencode("\n".join(objects) + "\n"))
+        (view / "objects/info/alternates").write_bytes(os.fsencode(objects + "\n"))
         shutil.copy2(self.path / "git/index", view)
         with suppress(FileNotFoundError):
             shutil.copy(common / "shallow", view)
@@ -92,23 +97,26 @@ class Slots:
         self.cache = user_cache_path("overnight").resolve() / "sandboxes"
         self.path = self.cache / hashlib.sha256(os.fsencode(self.repository)).hexdigest()[:12]
 
-    def take(self, keep: str | None = None) -> Slot:
+    @asynccontextmanager
+    async def take(self, keep: str | None = None, kind: str = "slot") -> AsyncIterator[Slot]:
         """The slot that is kept under this name, or else the first free one."""
-        if keep in (kept := self.kept()):
-            # Whoever looks for a free slot, or prunes, holds its lock for a moment.
-            for _ in range(100):
-                if held := lock(kept[keep]):
-                    return Slot(kept[keep], held, resumed=True)
-                time.sleep(0.02)
-            raise MachineFault(f"The checkout {keep} is in use.")
-        self.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self.path.mkdir(exist_ok=True)
-        (self.path / "repository").write_bytes(os.fsencode(self.repository))
+        kept = None if keep is None else self.kept().get(keep)
+        with ExitStack() as stack:
+            try:
+                path, held = (kept, await _await_lock(kept)) if kept else self._free(kind)
+                stack.enter_context(held)
+                (self.path / "repository").write_bytes(os.fsencode(self.repository))
+                slot = Slot(path, resumed=bool(kept))
+            except OSError as error:
+                raise MachineFault(f"No sandbox can be made in {self.cache}: {error}") from error
+            yield slot
+
+    def _free(self, kind: str) -> tuple[Path, IO[bytes]]:
         for number in itertools.count():
-            path = self.path / f"slot-{number}"
-            if held := lock(path):
+            path = self.path / f"{kind}-{number}"
+            if not (path / "keep").exists() and (held := lock(path)):
                 if not (path / "keep").exists():
-                    return Slot(path, held)
+                    return path, held
                 held.close()
         raise AssertionError
 

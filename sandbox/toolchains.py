@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shutil
 import sys
 from contextlib import suppress
 from functools import cached_property
@@ -39,6 +40,14 @@ class Toolchains:
         rustups += [path.parent.with_name(".rustup") for path in self._path if path.parent.name == ".cargo"]
         if rustup := next((path for path in rustups if path and os.path.isdir(path)), None):
             self.variables["RUSTUP_HOME"] = str(rustup)
+
+    @property
+    def identity(self) -> str:
+        """Changes with PATH, and when an interpreter on it is replaced or pyenv is switched."""
+        found = [shutil.which(name, path=self.variables["PATH"]) for name in ("python3", "node", "ruby")]
+        found += [f"{path.parent}/version" for path in self._path if path.name == "shims"]
+        times = [(path, os.stat(path).st_mtime) for path in found if path and os.path.exists(path)]
+        return repr([self.variables, times])
 
     def may_show(self, path: Path) -> bool:
         """False for the user's checkout, what lies in it, and what holds it or the home folder."""

@@ -15,11 +15,11 @@ def places(slot: Path) -> dict[str, str]:
 
 class Unconfined:
     confined = False
-    identity = "worktree"
 
     def __init__(self, checkout: Path) -> None:
         proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
-        self.variables = Toolchains(checkout).variables | proxies
+        toolchains = Toolchains(checkout)
+        self.variables, self.identity = toolchains.variables | proxies, f"unconfined {toolchains.identity}"
 
     async def enter(self) -> None:
         """A guest ends with the run that started it, so nothing is ever left."""

@@ -42,7 +42,9 @@ class Guest:
             try:
                 self.loop.send(ANSWER, self.current, getattr(self, "do_" + name.decode())(*fields) or b"")
             except OSError as error:
-                self.loop.send(ERROR, self.current, b"%d\0%s" % (error.errno, str(error.strerror).encode()))
+                self.loop.send(
+                    ERROR, self.current, b"%d\0%s" % (error.errno or 0, str(error.strerror).encode())
+                )
 
     def do_run(self, seconds: bytes, command: bytes) -> bytes:
         if self.shell and self.loop.children[self.shell.pid] is not None:
@@ -139,10 +141,12 @@ def _open_plain(path: bytes, flags: int) -> int:
 
 
 def main() -> None:
-    root, logs, control = map(os.fsencode, sys.argv[2:])
+    root, logs, control, *most_processes = map(os.fsencode, sys.argv[2:])
+    for limit in most_processes:
+        processes.limit(int(limit))
     os.chdir(root)
     os.umask(0o022)
-    processes.adopt_orphans()
+    processes.take_charge()
     guest = Guest(root, logs, control)
     try:
         guest.serve()

@@ -8,15 +8,26 @@ import time
 from _signal import SIGKILL  # type: ignore[import-not-found]
 
 LINUX = sys.platform == "linux"
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 
 
-def adopt_orphans() -> None:
-    """Make daemons stay below this process, as they do anyway below a namespace's first."""
-    if LINUX and os.getpid() != 1:
+def take_charge() -> None:
+    """Keep daemons below this process, and commands away from its memory and descriptors."""
+    if LINUX:
         import ctypes
 
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        for option, value in ((PR_SET_CHILD_SUBREAPER, 1), (PR_SET_DUMPABLE, 0)):
+            ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def limit(count: int) -> None:
+    """From Linux 5.14 this counts the user namespace's processes, and not all of the user's."""
+    import resource
+
+    release = os.uname().release.replace("-", ".").split(".")
+    now, _ = resource.getrlimit(resource.RLIMIT_NPROC)
+    if (int(release[0]), int(release[1])) >= (5, 14) and not 0 <= now < count:
+        resource.setrlimit(resource.RLIMIT_NPROC, (count, count))
 
 
 def running() -> set[int]:

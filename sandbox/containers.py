@@ -1,0 +1,183 @@
+"""Confinement by Docker. The guest is the container's init, and the container goes when its stdin closes."""
+
+import asyncio
+import hashlib
+import io
+import os
+import socket
+import struct
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import docker
+from docker.errors import DockerException, ImageNotFound
+from docker.types import LogConfig, Mount
+
+from sandbox import slots
+from sandbox.backend import INSIDE, binds, guest_command
+from sandbox.channel import Line
+from sandbox.errors import BadInput, MachineFault
+from sandbox.git import decode
+from sandbox.options import SandboxOptions
+from sandbox.threads import blocking
+
+T = TypeVar("T")
+LABEL = "overnight.slot"
+INSTALL = "`sudo apt install docker.io` (macOS: `brew install --cask docker`)"
+STREAM_HEADER = struct.Struct(">BxxxL")
+STDOUT = 1
+
+
+class Docker:
+    confined = True
+
+    def __init__(self, checkout: Path, cache: Path, options: SandboxOptions) -> None:
+        self._checkout, self._cache, self._options = checkout, cache, options
+        try:
+            self._client = docker.from_env(max_pool_size=32)
+            engine = self._client.info()
+        except (DockerException, OSError) as error:
+            raise BadInput(
+                f"Docker does not answer ({error}). Start it, or install it: {INSTALL}."
+            ) from error
+        if self._client.api.base_url != "http+docker://localhost":
+            raise BadInput("Docker must run on this machine, to share its folders. Unset DOCKER_HOST.")
+        self._cpus = min(options.cpus, engine["NCPU"])
+        # A rootless engine shows the user as root.
+        rootless = any("rootless" in option for option in engine.get("SecurityOptions") or ())
+        self._user = (0, 0) if rootless else (os.getuid(), os.getgid())
+        self.identity = ""
+        self.variables: dict[str, str] = {}
+
+    async def enter(self) -> None:
+        await _call(self._sweep)
+        image = await _call(self._image)
+        self.identity = image["Id"]
+        given = dict(entry.partition("=")[::2] for entry in image["Config"].get("Env") or ())
+        self.variables = {
+            "PATH": given.get("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
+            # The official images put these where nothing can be written here.
+            "CARGO_HOME": f"{INSIDE['home']}/.cargo",
+            "GOPATH": f"{INSIDE['home']}/go",
+        }
+
+    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
+        container, attached = await _call(lambda: self._launch(slot, variables, mounts))
+        mixed, writer = await asyncio.open_connection(sock=attached, limit=1 << 20)
+        reader, errors = asyncio.StreamReader(), bytearray()
+
+        async def separate() -> None:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                while True:
+                    stream, size = STREAM_HEADER.unpack(await mixed.readexactly(STREAM_HEADER.size))
+                    data = await mixed.readexactly(size)
+                    if stream == STDOUT:
+                        reader.feed_data(data)
+                    else:
+                        errors.extend(data[: 4000 - len(errors)])
+            reader.feed_eof()
+
+        separating = asyncio.create_task(separate())
+
+        async def stop() -> str:
+            separating.cancel()
+            await _call(lambda: self._remove(container))
+            return decode(bytes(errors)).strip()
+
+        return Line(reader, writer, stop)
+
+    def _launch(
+        self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> tuple[str, socket.socket]:
+        api, options = self._client.api, self._options
+        memory = int(options.memory_gb * 2**30)
+        shared = binds(slot, mounts, *self._user)
+        limits = api.create_host_config(
+            mounts=[Mount(inside, source, "bind", not writable) for source, inside, writable in shared],
+            tmpfs={INSIDE["control"]: "mode=1777"},
+            shm_size=min(memory, 1 << 30),
+            read_only=True,
+            network_mode="none",
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=options.processes,
+            nano_cpus=int(self._cpus * 1e9),
+            auto_remove=True,
+            log_config=LogConfig(type="none"),
+        )
+        # The guest runs on the image's Python, and never on one that the agent put in .venv.
+        search = ["/bin/sh", "-c", 'exec "$(PATH=$0; command -v python3 || echo python3)" "$@"']
+        _, *arguments = guest_command("python3", "/sandbox", INSIDE)
+        container: str = api.create_container(
+            self.identity,
+            entrypoint=[*search, self.variables["PATH"], *arguments],
+            user="{}:{}".format(*self._user),
+            hostname="sandbox",
+            working_dir="/",
+            environment=dict(variables),
+            labels={LABEL: str(slot)},
+            stdin_open=True,
+            healthcheck={"test": ["NONE"]},
+            host_config=limits,
+            use_config_proxy=False,
+        )["Id"]
+        try:
+            streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+            response: Any = api.attach_socket(container, streams)
+            attached = socket.socket(fileno=os.dup(response.fileno()))
+            response._response.close()
+            api.start(container)
+        except BaseException:
+            self._remove(container)
+            raise
+        return container, attached
+
+    def _remove(self, container: str) -> None:
+        try:
+            self._client.api.remove_container(container, v=True, force=True)
+        except DockerException:  # It is gone, or on its way.
+            with suppress(DockerException):
+                self._client.api.wait(container, timeout=60, condition="removed")
+
+    def _sweep(self) -> None:
+        for container in self._client.api.containers(all=True, filters={"label": LABEL}):
+            slot = Path(container["Labels"][LABEL])
+            if slot.is_relative_to(self._cache) and (held := slots.lock(slot)):
+                with held:
+                    self._remove(container["Id"])
+
+    def _image(self) -> dict[str, Any]:
+        name, recipe = self._options.image, b""
+        if name and self._options.dockerfile:
+            raise BadInput("Set `image` or `dockerfile`, but not both.")
+        if not name:
+            chosen = self._options.dockerfile
+            try:
+                recipe = (
+                    self._checkout / chosen if chosen else Path(__file__).with_name("Dockerfile")
+                ).read_bytes()
+            except OSError as error:
+                raise BadInput(f"`dockerfile` can't be read: {error}") from error
+            name = f"overnight-sandbox:{hashlib.sha256(recipe).hexdigest()[:16]}"
+        try:
+            with suppress(ImageNotFound):
+                return self._client.images.get(name).attrs
+            if self._options.image:
+                self._client.images.pull(name)
+            else:
+                # With no context, so that no file of the user's checkout can be copied in.
+                self._client.images.build(fileobj=io.BytesIO(recipe), tag=name, forcerm=True)
+            return self._client.images.get(name).attrs
+        except DockerException as error:
+            raise BadInput(f"Docker could not get the image {name}: {error}") from error
+
+
+async def _call(work: Callable[[], T]) -> T:
+    try:
+        return await blocking(work)
+    except DockerException as error:
+        raise MachineFault(f"Docker failed: {error}") from error

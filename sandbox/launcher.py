@@ -1,0 +1,145 @@
+"""Choosing a backend, and starting guests on it with all that a sandbox is given."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from sandbox import bubblewrap, files, unconfined
+from sandbox.backend import INSIDE, Backend
+from sandbox.box import Network
+from sandbox.channel import Channel
+from sandbox.errors import BadInput, MachineFault
+from sandbox.git import Git
+from sandbox.indexes import Indexes
+from sandbox.options import SandboxOptions
+from sandbox.policy import Policy
+from sandbox.proxy import Proxy
+from sandbox.slots import note
+from sandbox.threads import blocking, finish
+from sandbox.toolchains import Toolchains
+
+VARIABLES = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "USER": "agent",
+    "PAGER": "cat",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    # Python takes a .pyc for current if its source has the same size and second.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONUNBUFFERED": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "UV_COMPILE_BYTECODE": "1",
+    "UV_LINK_MODE": "copy",
+    "npm_config_update_notifier": "false",
+    "npm_config_audit": "false",
+    "npm_config_fund": "false",
+}
+OBJECTS = "/sandbox/objects"
+
+
+def choose(git: Git, cache: Path, options: SandboxOptions) -> tuple[str, Backend]:
+    if options.sandbox == "worktree":
+        return "worktree", unconfined.Unconfined(git.root)
+    obstacle = None
+    if options.sandbox == "bubblewrap" or (
+        options.sandbox == "auto" and not (options.image or options.dockerfile)
+    ):
+        if not (obstacle := bubblewrap.obstacle()):
+            return "bubblewrap", bubblewrap.Bubblewrap(git.root, options.processes)
+        if options.sandbox == "bubblewrap":
+            raise BadInput(obstacle)
+    from sandbox.containers import Docker
+
+    try:
+        return "docker", Docker(git.root, cache, options)
+    except BadInput as error:
+        if not obstacle:
+            raise
+        advice = "`--sandbox worktree` runs the agent unconfined, with all your rights."
+        raise BadInput(f"Nothing here can confine the agent.\n- {obstacle}\n- {error}\n{advice}") from error
+
+
+class Launcher:
+    def __init__(self, git: Git, backend: Backend, options: SandboxOptions) -> None:
+        self._git, self._backend, self._options = git, backend, options
+        self._mounts = [os.path.abspath(os.path.expanduser(path)) for path in options.mounts]
+        for path in self._mounts:
+            if not os.path.exists(path):
+                raise BadInput(f"`mounts` names {path}, which does not exist.")
+        self._channels: set[Channel] = set()
+
+    @cached_property
+    def _indexes(self) -> Indexes:
+        visible = self._mounts if self._backend.confined else ["/"]
+        return Indexes(visible, Toolchains(self._git.root).variables["PATH"])
+
+    @cached_property
+    def network(self) -> Network | None:
+        """None if sandboxes have the host's own."""
+        if not self._backend.confined:
+            return None
+        proxy = Proxy(Policy(self._options, self._indexes))
+        return Network(proxy, proxy.variables)
+
+    @property
+    def objects(self) -> str:
+        """The repository's object store, as commands see it."""
+        return OBJECTS if self._backend.confined else str(self._git.common / "objects")
+
+    def places(self, slot: Path) -> dict[str, str]:
+        """A slot's folders, as commands see them."""
+        return INSIDE if self._backend.confined else unconfined.places(slot)
+
+    @asynccontextmanager
+    async def launch(self, slot: Path, *, network: bool = False) -> AsyncIterator[Channel]:
+        await blocking(_clear, slot)
+        places = self.places(slot)
+        mounts = {path: path for path in [*self._mounts, *_borrowed(self._git.common / "objects")]}
+        mounts[OBJECTS] = str(self._git.common / "objects")
+        variables = {**VARIABLES, **self._indexes.variables, **self._backend.variables}
+        certificates = list(dict.fromkeys(self._indexes.certificates.values()))
+        for name, file in self._indexes.certificates.items():
+            inside = f"/sandbox/certificates/{certificates.index(file)}.pem"
+            variables[name], mounts[inside] = inside if self._backend.confined else file, file
+        variables |= self.network.variables if network and self.network else {}
+        variables |= {name: os.environ[name] for name in self._options.pass_env if name in os.environ}
+        own = f"{places['repo']}/.venv/bin:{places['repo']}/node_modules/.bin"
+        variables |= {"HOME": places["home"], "TMPDIR": places["tmp"], "PATH": f"{own}:{variables['PATH']}"}
+        started: list[Channel] = []
+
+        async def start() -> None:
+            started.append(Channel(await self._backend.start(slot, variables, mounts)))
+            self._channels.update(started)
+
+        try:
+            await finish(start())
+            yield started[0]
+        finally:
+            for channel in started:
+                await finish(channel.close())
+                self._channels.discard(channel)
+            with suppress(MachineFault):  # The next use tries again.
+                await blocking(_clear, slot)
+
+    async def close(self) -> None:
+        await finish(asyncio.gather(*(channel.close() for channel in self._channels)))
+
+
+def _clear(slot: Path) -> None:
+    for name in ("tmp", "scratch", "logs", "control"):
+        files.empty(slot / name)
+
+
+def _borrowed(objects: Path) -> Sequence[str]:
+    """The stores that a `clone --shared` or `--reference` takes objects from."""
+    stores = [str(objects)]
+    for store in stores:
+        for line in (note(Path(store, "info/alternates")) or "").splitlines():
+            if os.path.isdir(path := os.path.normpath(Path(store, line))) and path not in stores:
+                stores.append(path)
+    return stores[1:]

@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+from sandbox import bubblewrap
+from tests.components import need
+from tests.sandbox.project import Project
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A repository on bubblewrap, for a user with an empty home folder."""
+    home = tmp_path / "home"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", os.defpath + ":/usr/local/bin")
+    return Project(tmp_path / "my café")
+
+
+def on(project, backend):
+    if backend == "bubblewrap":
+        need(not bubblewrap.obstacle(), "bubblewrap")
+    if backend == "docker":
+        project.settings["image"] = need(os.environ.get("TEST_IMAGE"), "a Docker engine and TEST_IMAGE")
+    project.settings["sandbox"] = backend
+    return project
+
+
+@pytest.fixture(params=["bubblewrap", "docker", "worktree"])
+def anywhere(project, request):
+    return on(project, request.param)
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def confined(project, request):
+    return on(project, request.param)
+
+
+@pytest.fixture
+def wrapped(project):
+    return on(project, "bubblewrap")
+
+
+@pytest.fixture
+def contained(project):
+    return on(project, "docker")
+
+
+@pytest.fixture
+async def box(anywhere):
+    async with anywhere.open() as box:
+        yield box

@@ -1,0 +1,118 @@
+"""A cached environment saves work, and never holds older code or a dropped dependency."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from tests.sandbox.project import fails, out
+
+INSTALL = """
+[ -d .venv ] || { echo installing; mkdir -p .venv ~/.cache/pip; cp requirements.txt .venv/got; }
+[ -d ~/data ] || mkdir -m 700 ~/data
+[ -e ~/.cache/pip/wheel ] || { echo downloading; touch ~/.cache/pip/wheel; }
+[ -d web/node_modules ] || { mkdir web/node_modules; ln -s ../../lib web/node_modules/lib; }
+"""
+FILES = {"init.sh": INSTALL, "requirements.txt": "flask\n", "web/package.json": "{}"}
+
+
+async def setup_says(project, commit, landed, command=":"):
+    async with project.open(commit, landed=landed) as box:
+        result = await box.setup()
+        assert result.ok, result
+        return (result.output + await out(box, command)).split()
+
+
+def cached():
+    return list(Path.home().glob(".cache/overnight/sandboxes/*/env-*/"))
+
+
+async def test_it_is_reused_and_an_agents_changes_do_not_flow_back(confined):
+    landed = confined.commit(FILES)
+    candidate = confined.commit({"app.txt": "two"})
+    spoil = "echo xxxxx >.venv/got; touch .venv/extra ~/extra; rm -r web/node_modules"
+    spoil += "; ln -s /tmp web/node_modules"
+    assert await setup_says(confined, landed, landed, spoil) == []
+    look = "cat .venv/got; ls .venv; ls ~; stat -c %a ~/data; ls web/node_modules/lib"
+    assert await setup_says(confined, candidate, landed, look) == ["flask", "got", "data", "700", "deep"]
+    assert await setup_says(confined, candidate, None) == ["installing", "downloading"]
+
+
+async def test_an_unconfined_sandbox_reuses_only_downloads(project):
+    project.settings["sandbox"] = "worktree"
+    landed = project.commit(FILES)
+    assert await setup_says(project, landed, landed) == ["installing"]
+
+
+async def test_other_manifests_get_only_the_downloads(wrapped):
+    landed = wrapped.commit(FILES)
+    await setup_says(wrapped, landed, landed)
+    candidate = wrapped.commit({"requirements.txt": ""})
+    assert await setup_says(wrapped, candidate, landed, "cat .venv/got") == ["installing"]
+    assert len(cached()) == 1
+
+
+@pytest.mark.parametrize(
+    "script, built",
+    [
+        ("[ -d build ] || { mkdir build; cp app.txt build; }", "build/app.txt"),
+        ("[ -d .venv ] || { mkdir .venv; tr x y <app.txt >.venv/app; }", ".venv/app"),
+        ("[ -d node_modules ] || { mkdir node_modules; ln app.txt node_modules; }", "node_modules/app.txt"),
+        ("[ -d .venv ] || { mkdir .venv; git show HEAD:app.txt >.venv/app; }", ".venv/app"),
+        ("[ -e ~/app ] || cp app.txt ~/app", "~/app"),
+        ("[ -d .venv ] || { mkdir .venv; ln -s app.txt made; }", "made"),
+        ("mkdir -p target; cp -u app.txt target", "target/app.txt"),
+    ],
+)
+async def test_a_guarded_build_is_made_from_the_candidate(wrapped, script, built):
+    landed = wrapped.commit({"init.sh": script})
+    candidate = wrapped.commit({"app.txt": "two\n"})
+    assert await setup_says(wrapped, landed, landed, f"cat {built}") == ["one"]
+    assert await setup_says(wrapped, candidate, landed, f"cat {built}") == ["two"]
+
+
+async def test_an_installed_copy_of_a_project_without_code_is_not_cached(wrapped):
+    info = ".venv/lib/python3/site-packages/app.dist-info"
+    install = f"""mkdir -p {info}; echo '{{"dir_info": {{}}}}' >{info}/direct_url.json"""
+    script = f"[ -d .venv ] || {{ echo installing; {install}; }}"
+    landed = wrapped.commit({"init.sh": script})
+    assert await setup_says(wrapped, landed, landed) == ["installing"]
+
+
+async def test_the_cache_does_not_hide_that_init_changes_a_tracked_file(wrapped):
+    landed = wrapped.commit({"init.sh": "[ -d .venv ] || { mkdir .venv; echo 2 >uv.lock; }", "uv.lock": "1"})
+    async with wrapped.open(landed=landed) as box:
+        await box.setup()
+        assert await box.changed() == ["uv.lock"]
+
+
+async def test_no_stale_bytecode_runs(wrapped):
+    landed = wrapped.commit({"init.sh": "python3 -m compileall -q m.py", "m.py": "print(1)"})
+    candidate = wrapped.commit({"init.sh": "", "m.py": "print(2)"})
+    assert await setup_says(wrapped, landed, landed, "python3 -c 'import m'") == ["1"]
+    again = "python3 -c 'import m'; echo 'print(3)' >m.py; python3 -c 'import m'"
+    assert await setup_says(wrapped, candidate, landed, again) == ["2", "3"]
+
+
+async def test_a_failed_build_is_not_cached_and_the_caller_sees_the_failure(wrapped):
+    landed = wrapped.commit({"init.sh": "mkdir .venv; exit 5"})
+    async with wrapped.open(landed=landed) as box:
+        assert await fails(box, "ls .venv") and (await box.setup()).status == 5
+    assert cached() == []
+
+
+async def test_sandboxes_that_open_together_share_one_build(wrapped):
+    landed = wrapped.commit({"init.sh": "[ -d .venv ] || { mkdir .venv; date +%N >.venv/made; }"})
+    made = await asyncio.gather(*(setup_says(wrapped, landed, landed, "cat .venv/made") for _ in range(4)))
+    assert made == [made[0]] * 4
+
+
+async def test_the_cache_is_bounded(wrapped):
+    wrapped.settings["cache_gb"] = 2500 / 2**30
+    for size in (1000, 1001, 1002, 9000):
+        landed = wrapped.commit({"init.sh": f"mkdir -p .venv; head -c {size} /dev/zero >.venv/x"})
+        await setup_says(wrapped, landed, landed)
+    assert sorted(path.stat().st_size for env in cached() for path in env.glob("repo/.venv/x")) == [
+        1001,
+        1002,
+    ]
