@@ -1,34 +1,100 @@
-"""What a run shows while it goes on."""
+"""What a run shows while it goes on: a panel under its news in a terminal, and plain lines elsewhere."""
 
+import io
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from types import TracebackType
-from typing import Self
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Self, TextIO, cast
 
-from gate.text import line, plain
+from gate.text import plain
 from harness.trace import Event
+from overnight.reports.board import Board
+
+if TYPE_CHECKING:
+    import rich.live
+
+
+class Outlet(io.TextIOBase):
+    """Standard output that never raises: a reader who has left must not end a night's work."""
+
+    def __init__(self) -> None:
+        self.stream: TextIO | None = sys.stdout
+
+    def isatty(self) -> bool:
+        return bool(self.stream and not self.stream.closed and self.stream.isatty())
+
+    def write(self, text: str) -> int:
+        if stream := self.stream:
+            encoding = stream.encoding or "utf-8"
+            try:
+                stream.write(text.encode(encoding, "replace").decode(encoding))
+                stream.flush()
+            except (OSError, ValueError):
+                self.stream = None
+                # What is left in its buffer would fail again at exit, and change the exit status.
+                with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:
+                    os.dup2(nowhere.fileno(), stream.fileno())
+        return len(text)
 
 
 class Live:
+    def __init__(self) -> None:
+        self.board = Board()
+        self.outlet = Outlet()
+        self._wanted = False
+        """Whether a panel belongs under the next line. It comes only then, so the banner stays first."""
+        self._panel: rich.live.Live | None = None
+        self._held: list[str] | None = None
+        """The news that waits while a prompt has the terminal."""
+
     def __enter__(self) -> Self:
+        self._wanted = self.outlet.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        pass
+    def __exit__(self, *_: object) -> None:
+        self._wanted = False
+        self._hide()
 
     def event(self, event: Event) -> None:
-        if event.kind == "phase":
-            self.say(f"{event.feature} {event.phase} ({event.effort})".strip())
-        elif event.kind in ("gate", "wait"):
-            self.say(f"{event.feature} {line(event.text)}".strip())
+        news = self.board.take(event)
+        # The panel shows each phase, and each gate that is green.
+        if news and (not self._wanted or event.failed or event.kind == "wait"):
+            self.say(news)
 
     def count(self, passing: int, total: int) -> None:
-        pass
+        self.board.passing, self.board.total = passing, total
+
+    def say(self, text: str) -> None:
+        if self._held is not None:
+            self._held.append(text)
+        elif self._panel:
+            self._panel.console.print(plain(text), soft_wrap=True)
+        else:
+            self.outlet.write(f"{plain(text)}\n")
+            self._show()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Give the terminal to a prompt."""
-        yield
+        """Give the terminal to a prompt. What is said meanwhile comes after it."""
+        self._hide()
+        outer, held = self._held, list[str]()
+        self._held = held
+        try:
+            yield
+        finally:
+            self._held = outer
+            for text in held:
+                self.say(text)
+            self._show()
 
-    def say(self, text: str) -> None:
-        print(plain(text), flush=True)
+    def _show(self) -> None:
+        if self._wanted and not self._panel and self._held is None:
+            from overnight.reports.panel import open_panel
+
+            self._panel = open_panel(self.board, cast(TextIO, self.outlet))
+
+    def _hide(self) -> None:
+        if self._panel:
+            self._panel.stop()
+            self._panel = None

@@ -1,3 +1,93 @@
+"""`overnight status`, `show`, `report` and `watch`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from overnight.commands.shared import HERE, AsJson, Folder
+from sandbox.errors import BadInput, MachineFault
+
+if TYPE_CHECKING:
+    from overnight.reports.ledger import Ledger
+
 commands = typer.Typer()
+
+
+@commands.command()
+def status(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Say what needs you, how far the project is, and what the last run did.
+
+    Example: `overnight status --json | jq .needs`
+    """
+    ledger = _open(folder)
+    from overnight.reports.status import status
+
+    if as_json:
+        _print(status(ledger).model_dump(mode="json"))
+    else:
+        from overnight.reports.status_view import print_status
+
+        print_status(status(ledger))
+    raise typer.Exit(2 if ledger.damaged else 0)
+
+
+def feature_ids(ctx: typer.Context, incomplete: str) -> list[str]:
+    """For shell completion, which has nowhere to show an error."""
+    try:
+        features = _open(Path(ctx.params.get("folder") or HERE)).features
+    except (BadInput, MachineFault):
+        return []
+    return [id for id in features if id.startswith(incomplete)]
+
+
+@commands.command()
+def show(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The feature.", autocompletion=feature_ids)],
+    trace: Annotated[bool, typer.Option("--trace", help="Walk its sessions step by step.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show a feature: test case, plan, check, proof, review, commits and attempts.
+
+    Example: `overnight show F003 --trace`
+    """
+    from overnight.reports.detail import detail
+    from overnight.reports.detail_view import print_detail
+
+    ledger = _open(folder)
+    if ledger.damaged and id.strip().lower() not in map(str.lower, ledger.features):
+        raise BadInput(ledger.problems[0])
+    found = detail(ledger, id, traced=trace)
+    _print(found.model_dump(mode="json")) if as_json else print_detail(found)
+    raise typer.Exit(2 if ledger.damaged else 0)
+
+
+@commands.command()
+def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Follow the run that another process started, until it ends. Ctrl-C leaves the run alone.
+
+    Example: `overnight watch -C ~/shop`
+    """
+    from overnight.home import Home
+    from overnight.reports import watch
+    from overnight.reports.running import is_running
+    from sandbox.git import Git
+
+    # An `init` that is under way can be watched too, though nothing is initialised yet.
+    git = Git.find(folder)
+    state = git.state if git and is_running(git.state) else Home.open(folder).git.state
+    watch.watch_json(state) if as_json else watch.watch(state)
+
+
+def _open(folder: Path) -> "Ledger":
+    from overnight.home import Home
+    from overnight.reports.ledger import Ledger
+
+    return Ledger(Home.open(folder))
+
+
+def _print(data: object) -> None:
+    import json
+
+    print(json.dumps(data, indent=2))

@@ -1,0 +1,103 @@
+"""What the views know: the branch's records, which any clone has, and this clone's runs and traces."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from gate.features import Feature, FeatureList
+from gate.progress import Note, read_notes
+from gate.project import Project
+from harness.trace import Event, read_trace
+from overnight.home import Home
+from overnight.reports.words import counted
+from sandbox.errors import BadInput
+
+State = Literal["passing", "ready", "waiting", "blocked"]
+VERSIONS_TRIED = 20
+
+
+class Ledger:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.git = home.git
+        self.problems: list[str] = []
+        """What could not be read. Each view shows the rest."""
+        self.tip = home.tip()
+        self.damaged = False
+        try:
+            self.features = self.tip.features
+        except BadInput as error:
+            self.damaged = True
+            self.tip = self._salvaged(str(error))
+            self.features = self.tip.features
+
+    def _salvaged(self, why: str) -> Project:
+        """The tip, with the newest version of its list that can be read."""
+        tip, path = Project(self.git, self.tip.commit), self.tip.layout.features
+        for commit in self.git("rev-list", f"-{VERSIONS_TRIED}", tip.commit, "--", path).split():
+            try:
+                tip.listed = Project(self.git, commit).listed
+            except BadInput:
+                continue
+            self.problems.append(f"{why} Mend it and commit. Shown here is the list of {commit[:7]}.")
+            return tip
+        tip.listed = FeatureList(features=[])
+        self.problems.append(f"{why} Mend it and commit.")
+        return tip
+
+    @property
+    def name(self) -> str:
+        return self.tip.listed.project or self.git.root.name
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        """Oldest first."""
+        return sorted(read_notes(self.tip.text(self.tip.layout.progress)), key=lambda note: note.at)
+
+    @cached_property
+    def notes_of(self) -> dict[str, list[Note]]:
+        found = defaultdict(list)
+        for note in self.notes:
+            found[note.feature].append(note)
+        return found
+
+    @cached_property
+    def traces(self) -> dict[str, Path]:
+        """By session. A name from a commit is looked up here, and never made into a path."""
+        return {path.stem: path for path in (self.git.state / "traces").glob("*.jsonl")}
+
+    def events(self, session: str) -> list[Event]:
+        """What is readable of a session's trace, if this clone has it."""
+        if not (path := self.traces.get(session)):
+            return []
+        rows = list(read_trace(path))
+        events = [event for event in rows if event]
+        problem = f"{counted(len(rows) - len(events), 'line')} of a trace could not be read: {path}"
+        if len(events) < len(rows) and problem not in self.problems:
+            self.problems.append(problem)
+        return events
+
+    @cached_property
+    def uncommitted(self) -> list[str]:
+        """Sessions that no commit accounts for: under way, paused, or overtaken by a person's change."""
+        known = {session for note in self.notes if note.figures for session in note.figures.sessions}
+        return sorted(self.traces.keys() - known)
+
+    def state(self, feature: Feature) -> State:
+        passing = self.tip.passing
+        if feature.id in passing:
+            return "passing"
+        if feature.blocked:
+            return "blocked"
+        return "ready" if all(id in passing for id in feature.depends_on) else "waiting"
+
+    def attempts(self) -> Iterator[Note]:
+        """The entries of sessions on features, as opposed to planning and steering."""
+        return (note for note in self.notes if note.what in ("landed", "failed", "asked"))
+
+
+def cost(note: Note) -> float:
+    """Rounded as its commit's `Cost-USD` is, so that the totals of both agree."""
+    return round(note.figures.cost_usd, 4) if note.figures else 0.0

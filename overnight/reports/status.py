@@ -1,0 +1,90 @@
+"""Where the project stands."""
+
+import math
+from collections import Counter
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from overnight.picking import ready
+from overnight.reports.board import Activity
+from overnight.reports.ledger import Ledger, cost
+from overnight.reports.needs import Need, needs
+from overnight.reports.nights import Night, Result, last_night, latest_run
+from overnight.reports.running import activities, is_running
+from overnight.schedule.upcoming import next_run
+
+NIGHT_SECONDS = 8 * 3600
+UP_NEXT = 3
+
+
+class Estimate(BaseModel):
+    cost_usd: float
+    nights: int
+    based_on: int
+    """Features that have landed."""
+
+
+class Status(BaseModel):
+    project: str
+    branch: str
+    commit: str
+    needs: list[Need]
+    total: int
+    passing: int
+    ready: int
+    waiting: int
+    blocked: int
+    up_next: list[Result]
+    cost_usd: float
+    uncommitted_usd: float
+    last_night: Night | None
+    running: bool
+    sessions: list[Activity]
+    next_run: datetime | None
+    estimate: Estimate | None
+    problems: list[str]
+
+
+def status(ledger: Ledger) -> Status:
+    tip, state = ledger.tip, ledger.git.state
+    states = Counter(map(ledger.state, ledger.features.values()))
+    running = is_running(state)
+    run = latest_run(state, ledger.problems)
+    night = last_night(ledger, run)
+    sessions = activities(state, run) if running else []
+    busy = {activity.id for activity in sessions}
+    next_up = [f for f in ready(tip, side_by_side=ledger.home.settings.jobs > 1) if f.id not in busy]
+    scheduled = next_run(ledger.git.root)
+    return Status(
+        project=ledger.name,
+        branch=ledger.home.branch,
+        commit=tip.commit,
+        needs=needs(ledger, night.started if night else None),
+        total=len(ledger.features),
+        passing=states["passing"],
+        ready=states["ready"],
+        waiting=states["waiting"],
+        blocked=states["blocked"],
+        up_next=[Result(id=feature.id, name=feature.name) for feature in next_up[:UP_NEXT]],
+        cost_usd=round(sum(map(cost, ledger.notes)), 4),
+        uncommitted_usd=round(sum(e.cost_usd for id in ledger.uncommitted for e in ledger.events(id)), 4),
+        last_night=night,
+        running=running,
+        sessions=sessions,
+        next_run=scheduled and scheduled.astimezone(),
+        estimate=_estimate(ledger, len(ledger.features) - states["passing"]),
+        problems=ledger.problems,
+    )
+
+
+def _estimate(ledger: Ledger, left: int) -> Estimate | None:
+    """At the mean so far, failed attempts included. A night ends with its budget, or after eight hours."""
+    attempts, settings = list(ledger.attempts()), ledger.home.settings
+    landed = len({note.feature for note in attempts if note.what == "landed"})
+    if not (left and landed):
+        return None
+    usd = sum(map(cost, attempts)) / landed * left
+    seconds = sum(note.figures.seconds for note in attempts if note.figures) / landed * left
+    nights = max(usd / settings.budget.run_usd, seconds / settings.jobs / NIGHT_SECONDS, 1)
+    return Estimate(cost_usd=round(usd, 2), nights=math.ceil(nights), based_on=landed)

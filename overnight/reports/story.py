@@ -1,0 +1,84 @@
+"""All that git knows of a feature."""
+
+import re
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from gate.features import Feature
+from gate.layout import CHANGES, PLANS
+from gate.progress import Note
+from gate.proofs import Check
+from overnight.reports.history import Commit, commits_by_feature
+from overnight.reports.ledger import Ledger, State, cost
+from sandbox.git import decode
+
+HEADING = re.compile(r"^## (What changed|Files|Amended checks|Rejected in review|Review)$", re.MULTILINE)
+
+
+class Section(BaseModel):
+    heading: str
+    text: str
+
+
+class Story(BaseModel):
+    id: str
+    name: str
+    state: State
+    test_case: str
+    notes: str
+    depends_on: list[str]
+    blocked: str | None
+    plan: str
+    record: list[Section]
+    """What changed, and what the reviewer said."""
+    checks: dict[str, Check]
+    """Its proof, by path. Empty until it has landed."""
+    commits: list[Commit]
+    history: list[Note]
+    cost_usd: float
+    seconds: float
+    steps: int
+
+    @property
+    def sessions(self) -> list[str]:
+        return list(dict.fromkeys(id for n in self.history if n.figures for id in n.figures.sessions))
+
+
+def stories(ledger: Ledger, features: Sequence[Feature]) -> list[Story]:
+    tip, commits = ledger.tip, commits_by_feature(ledger.tip)
+    listed = ledger.git.listing(tip.commit, PLANS, CHANGES)
+    paths = [
+        path for f in features for folder in (PLANS, CHANGES) if (path := f"{folder}/{f.id}.md") in listed
+    ]
+    contents = ledger.git.blobs(listed[path].id for path in paths)
+    texts = {path: decode(content or b"") for path, content in zip(paths, contents, strict=True)}
+
+    def story(feature: Feature) -> Story:
+        id = feature.id
+        notes, proof = ledger.notes_of[id], tip.proofs.get(id)
+        figures = [note.figures for note in notes if note.figures]
+        return Story(
+            id=id,
+            name=feature.name,
+            state=ledger.state(feature),
+            test_case=feature.test_case,
+            notes=feature.notes,
+            depends_on=feature.depends_on,
+            blocked=feature.blocked,
+            plan=re.sub(r"\A# \S+: .*", "", texts.get(f"{PLANS}/{id}.md", "")).strip(),
+            record=_sections(texts.get(f"{CHANGES}/{id}.md", "")),
+            checks=proof.checks if proof else {},
+            commits=commits.get(id, []),
+            history=notes,
+            cost_usd=round(sum(map(cost, notes)), 4),
+            seconds=round(sum(each.seconds for each in figures), 1),
+            steps=sum(each.steps for each in figures),
+        )
+
+    return [story(feature) for feature in features]
+
+
+def _sections(record: str) -> list[Section]:
+    _, *parts = HEADING.split(record)
+    return [Section(heading=h, text=text.strip()) for h, text in zip(parts[::2], parts[1::2], strict=True)]
