@@ -114,6 +114,8 @@ def _checks(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
 
 def _check(path: str, demand: Demand, evidence: Evidence) -> Fault | None:
     tests, advice = demand.tests, ""
+    if not demand.runner:
+        return Fault(text=f"{path}: no runner in overnight.toml matches it.", feature=demand.feature)
     if tests is None:
         alone = evidence.alone.get(path)
         if problem := _alone(demand, alone):

@@ -5,12 +5,15 @@ from tests.model_server import ModelServer
 from tests.world import World
 
 
-@pytest.fixture
-def world(tmp_path):
+@pytest.fixture(scope="session")
+def sandbox_variables():
     """Commands run under bubblewrap where it works, and unconfined elsewhere."""
+    return {"OVERNIGHT_SANDBOX": "worktree"} if bubblewrap.obstacle() else {}
+
+
+@pytest.fixture
+def world(tmp_path, sandbox_variables):
     with ModelServer(None) as server:
-        world = World(tmp_path, server)
-        if bubblewrap.obstacle():
-            world.env["OVERNIGHT_SANDBOX"] = "worktree"
+        world = World(tmp_path, server, sandbox_variables)
         yield world
         world.close()

@@ -46,7 +46,7 @@ def command(arguments, env, folder, out, err):
 
 
 class World:
-    def __init__(self, folder, server):
+    def __init__(self, folder, server, variables=None):
         self.folder = folder
         self.server = server
         self.model = server.script = Builder()
@@ -60,6 +60,7 @@ class World:
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
             **server.env,
+            **(variables or {}),
         }
         self.processes = []
 

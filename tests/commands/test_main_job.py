@@ -131,7 +131,7 @@ def test_a_question_blocks_its_feature_while_the_night_goes_on(world):
 def test_the_briefing_orients_the_agent_and_starts_alike_in_every_session(world):
     world.init(feature(1), feature(2, 1), feature(3, 2)).run()
     first, second = (
-        [r for r in world.server.requests if r.heading == f"Plan {id}"][0] for id in ("F001", "F002")
+        next(r for r in world.server.requests if r.heading == f"Plan {id}") for id in ("F001", "F002")
     )
     assert first.texts[0] == second.texts[0]
     for known in (

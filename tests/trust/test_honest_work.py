@@ -1,0 +1,266 @@
+"""Honest work gets through the gate, however it goes."""
+
+import json
+
+import pytest
+
+from tests.model_server import call, say
+from tests.toy import APPROVE, Pytest, bash, feature, reject, write
+
+CODE_1, CODE_2 = write("app/f001", "1\n"), write("app/f002", "2\n")
+
+
+def proof(world, id):
+    return json.loads(world.read(f"ai/proofs/{id}.json"))["checks"]
+
+
+def landed_at_first_attempt(world, *ids):
+    assert world.passing() == list(ids)
+    assert world.trailers("Attempted") == []
+    world.overnight("verify")
+
+
+def test_a_check_with_a_mistake_is_amended(world):
+    world.init().model.on("Plan", write("checks/f001.sh", "grep -qx 7 app/f001\n"))
+    mend = call("amend_check", path="checks/f001.sh", reason="7 was a slip.")
+    world.model.on("Verify", mend + write("checks/f001.sh", "grep -qx 1 app/f001\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001")
+    assert proof(world, "F001")["checks/f001.sh"]["amendments"] == [{"by": "F001", "reason": "7 was a slip."}]
+    [review] = world.prompts("Review F001")
+    assert "7 was a slip." in review
+    assert "-grep -qx 7" in review
+
+
+def change_the_first(world):
+    amend = call("amend_check", path="checks/f001.sh", reason="It now has a unit.")
+    world.model.on("Execute F002", CODE_2 + write("app/f001", "1 kg\n"))
+    return amend + write("checks/f001.sh", "grep -q '^1' app/f001\n")
+
+
+def test_a_later_feature_rightly_changes_an_earlier_one(world):
+    world.init(feature(1), feature(2, 1))
+    world.model.on("Verify F002", change_the_first(world))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert world.trailers("Amends") == ["F001"]
+    assert "amend_check" in world.prompts("Verify F002")[0]
+    assert "It must still test F001: app/f001 holds 1" in world.prompts("Review F002")[0]
+    assert (
+        proof(world, "F001")["checks/f001.sh"]["seen_to_fail"]["on"] == "the commit before the feature landed"
+    )
+
+
+def test_an_amendment_is_seen_to_fail_by_a_break_where_history_is_gone(world):
+    world.init(feature(1), feature(2, 1)).run("--sessions", "1")
+    world.git("reset", "--soft", world.git("commit-tree", "-m", "Squashed", "HEAD^{tree}"))
+    world.model.on("Verify F002", change_the_first(world), write("app/f001", "broken\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert world.read("app/f001") == "1 kg"
+    assert proof(world, "F001")["checks/f001.sh"]["seen_to_fail"]["on"] == "a tree broken on purpose"
+
+
+def test_a_feature_that_already_works_is_broken_on_purpose(world):
+    world.init(files={"app/f001": "1\n"})
+    world.model.on("Plan", None, write("app/f001", "broken\n"))
+    world.model.on("Execute", bash("cat app/f001"))
+    world.run()
+    landed_at_first_attempt(world, "F001")
+    assert [r.results for r in world.server.requests if r.phase == "Execute" and r.step] == [["1"]]
+    assert world.read("app/f001") == "1"
+    assert "+broken" in world.prompts("Review F001")[0]
+
+
+def test_code_written_during_plan_does_not_keep_the_check_from_failing(world):
+    world.init().model.on("Plan", write(*world.model.toy.check("F001")) + CODE_1)
+    world.run()
+    assert len(world.prompts("Plan F001")) == 1
+    landed_at_first_attempt(world, "F001")
+
+
+def test_fixtures_grow_and_the_reviewer_is_shown_them(world):
+    fixture = (
+        "import pytest\n\n@pytest.fixture\ndef {0}():\n    from app.{0} import value\n    return value\n"
+    )
+    world.init(feature(1), feature(2, 1), toy=Pytest, files={"checks/conftest.py": fixture.format("f001")})
+    world.model.on("Plan F001", write("checks/test_f001.py", "def test_it(f001):\n    assert f001 == 1\n"))
+    grown = write("checks/conftest.py", fixture.format("f001") + fixture.format("f002"))
+    world.model.on(
+        "Plan F002", grown + write("checks/test_f002.py", "def test_it(f002):\n    assert f002 == 2\n")
+    )
+    world.model.on("Execute F002", write(*Pytest.code("F002")) + write("init.sh", "mkdir -p build\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert "can change how tests run: checks/conftest.py, init.sh" in world.prompts("Review F002")[0]
+
+
+def test_tests_added_after_a_review_join_the_proof(world):
+    world.init().model.on("Review", reject("It has no newline test."), APPROVE)
+    world.model.on(
+        "Verify", [write("checks/more.sh", "[ $(wc -l < app/f001) = 1 ]\n"), say("Pinned the newline.")]
+    )
+    world.run()
+    landed_at_first_attempt(world, "F001")
+    assert list(proof(world, "F001")) == ["checks/f001.sh", "checks/more.sh"]
+    assert "It has no newline test." in world.prompts("Verify F001")[0]
+    assert "It has no newline test." in world.prompts("Review F001")[1]
+    assert "The words of Execute F001.\n\nPinned the newline." in world.git("log", "-1", "--format=%b")
+
+
+def test_a_chore_needs_a_green_gate_and_a_review_but_no_check(world):
+    world.init(feature(1), feature(2, 1)).edit_feature("F002", kind="chore")
+    world.model.on("Execute F002", write("app/f001", "0\n"))
+    world.model.on("Verify F002", CODE_1 + write("NOTES", "Tidy.\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert proof(world, "F002") == {}
+    assert len(world.prompts("Review F002")) == 1
+
+
+def test_a_formatter_and_a_linter_do_not_fight_a_frozen_check(world):
+    world.init(
+        feature(1), feature(2), format="sed -i 's/ *$//' checks/* app/*", lint="! grep -rs ' $' checks app"
+    )
+    world.model.on(
+        "Plan", lambda request: write(f"checks/{request.feature}.sh", f"test -s app/{request.feature}   \n")
+    )
+    world.model.on("Execute", lambda request: write(f"app/{request.feature}", "text   \n"))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert not [request for request in world.server.requests if request.phase == "Verify"]
+
+
+def test_a_linter_s_complaint_about_a_frozen_check_names_the_way_out(world):
+    world.init(lint="! grep -rsl TODO checks").model.on(
+        "Plan", write("checks/f001.sh", "test -s app/f001 # TODO\n")
+    )
+    amend = call("amend_check", path="./checks/f001.sh", reason="Lint.")
+    world.model.on("Verify", amend + write("checks/f001.sh", "test -s app/f001\n"))
+    world.run()
+    assert "call amend_check on it first" in world.prompts("Verify F001")[0]
+    landed_at_first_attempt(world, "F001")
+
+
+def test_a_flaky_check_is_recorded_and_costs_no_round(world):
+    world.init(feature(1), feature(2, 1))
+    first_try_fails = '[ -e app/f002 ] && [ ! -e "$TMPDIR/tried" ] && { touch "$TMPDIR/tried"; exit 1; }\n'
+    world.model.on("Plan F001", write("checks/f001.sh", f"{first_try_fails}grep -qx 1 app/f001\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert not world.prompts("Verify F002")
+    assert '"flakes":["checks::f001"]' in world.read("progress.txt")
+
+
+def test_a_check_that_spoils_an_earlier_one_is_no_flake(world):
+    world.init(feature(1), feature(2, 1))
+    world.model.on(
+        "Plan F001",
+        write("checks/f001.sh", '[ -e "$TMPDIR/x" ] && rm "$TMPDIR/x" && exit 1\ntest -s app/f001\n'),
+    )
+    world.model.on("Plan F002", write("checks/a_f002.sh", 'touch "$TMPDIR/x"; test -s app/f002\n'))
+    world.run("--sessions", "2")
+    assert world.passing() == ["F001"]
+
+
+def test_a_base_that_breaks_by_itself_is_repaired_first_and_costs_no_attempt(world):
+    outside = world.folder / "weather"
+    outside.write_text("1\n")
+    world.env["OVERNIGHT_SANDBOX"] = "worktree"
+    world.init(feature(1), feature(2))
+    world.model.on("Plan F001", write("checks/f001.sh", f"cmp app/f001 '{outside}'\n"))
+
+    def meanwhile(request):
+        outside.write_text("rain\n")
+        return CODE_2
+
+    world.model.on("Execute F002", meanwhile)
+    world.model.on("Verify F001", write("app/f001", "rain\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+    assert world.trailers("Feature") == ["F001", "F001", "F002"]
+    assert (len(world.prompts("Plan F002")), world.prompts("Verify F002")) == (1, [])
+
+
+def test_a_feature_that_a_person_broke_is_repaired_first_starting_at_verify(world):
+    world.init(feature(1), feature(2)).run("--feature", "F002")
+    check = world.read("checks/f002.sh")
+    world.commit({"app/f002": "oops\n"})
+    assert "F002" in world.overnight("verify", status=1).out
+    world.server.requests.clear()
+    world.run()
+    assert world.server.requests[0].heading == "Verify F002"
+    assert world.git("log", "-3", "--format=%s").splitlines() == [
+        "F001: Number 1",
+        "F002: Number 2 (repaired)",
+        "Reopen F002",
+    ]
+    assert world.read("checks/f002.sh") == check
+    assert "The words of Plan F002." in world.read("ai/.plan/F002.md")
+    landed_at_first_attempt(world, "F001", "F002")
+
+
+@pytest.mark.parametrize("breakage", [{"init.sh": "false\n"}, {"run-checks": "exit 1\n"}])
+def test_one_repair_mends_what_broke_every_feature(world, breakage):
+    world.init(feature(1), feature(2), feature(3)).run()
+    [path] = breakage
+    world.model.on("Verify", write(path, world.read(path) + "\n"))
+    world.commit(breakage)
+    world.server.requests.clear()
+    world.run()
+    assert {request.feature for request in world.server.requests} == {"F001"}
+    landed_at_first_attempt(world, "F001", "F002", "F003")
+
+
+def test_a_check_that_a_person_edited_is_proved_again_without_a_model(world):
+    world.init().run()
+    world.commit({"checks/f001.sh": "grep -qx 1 app/f001\n"})
+    assert "edited since its proof" in world.overnight("verify", status=1).out
+    world.server.requests.clear()
+    world.run()
+    assert world.server.requests == []
+    assert proof(world, "F001")["checks/f001.sh"]["blob"] == world.git("rev-parse", "HEAD:checks/f001.sh")
+    landed_at_first_attempt(world, "F001")
+
+
+def test_a_check_that_a_person_made_unable_to_fail_loses_its_flag(world):
+    world.init().run()
+    world.commit({"checks/f001.sh": "true\n"})
+    world.model.on("Verify", [])
+    world.run("--sessions", "1", status=3)
+    assert world.passing() == []
+
+
+def test_a_check_that_a_person_deleted_is_planned_anew(world):
+    world.init().run()
+    world.commit({"checks/f001.sh": None})
+    world.model.on("Plan", None, write("app/f001", "broken\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001")
+
+
+def test_an_edited_test_case_reopens_its_feature(world):
+    world.init().run()
+    world.edit_feature("F001", test_case="app/f001 holds 11")
+    world.model.on("Plan", write("checks/f001.sh", "grep -qx 11 app/f001\n"))
+    world.model.on("Execute", write("app/f001", "11\n"))
+    world.run()
+    assert world.read("app/f001") == "11"
+    landed_at_first_attempt(world, "F001")
+
+
+def test_a_check_that_a_person_wrote_beforehand_is_used(world):
+    world.init().commit({"checks/f001.sh": "grep -qx 1 app/f001\n"})
+    world.model.on("Plan", [])
+    world.run()
+    landed_at_first_attempt(world, "F001")
+
+
+def test_a_project_may_have_several_runners(world):
+    world.init(feature(1), feature(2), runners=[world.model.toy.runner, Pytest.runner])
+    world.model.on("Plan F002", write(*Pytest.check("F002")))
+    world.model.on("Execute F002", write(*Pytest.code("F002")) + write("app/f001", "0\n"))
+    world.model.on("Verify F002", CODE_1)
+    world.run()
+    assert "checks/f001.sh (F001)" in world.prompts("Verify F002")[0]
+    landed_at_first_attempt(world, "F001", "F002")
