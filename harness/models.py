@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pydantic import Field, SecretStr
+from pydantic import Field, FilePath, SecretStr
 
 from harness.model import Model
 from harness.prices import Price, Tariff, nearest
@@ -59,6 +59,11 @@ class ModelOptions(Options):
         default=False,
         description="Use OpenAI's flex tier, which is slower and half the price, on models that have it.",
     )
+    replay: FilePath | None = Field(
+        default=None,
+        description="Recorded replies to give instead of any model's, as `overnight demo` does.",
+        json_schema_extra=TRUSTED,
+    )
 
 
 class Models:
@@ -74,6 +79,10 @@ class Models:
             anthropic=options.anthropic_api_key,
             openai=options.openai_api_key,
         )
+        self._replay = Replay(options.replay) if options.replay else None
+        if self._replay:
+            self.default = self._replay.name
+            return
         self.default = full_name(options.model or self._endpoints.default_model())
         self._fallback = full_name(options.fallback_model) if options.fallback_model else None
         roles = [self._fallback, options.review_model, options.explore_model, options.escalate_model]
@@ -84,6 +93,8 @@ class Models:
 
     def get(self, name: str | None = None) -> Model:
         """There is one for each name, so that jobs share its connections and its view of the rate limit."""
+        if self._replay:
+            return self._replay
         from harness.providers.served import ServedModel
 
         name = full_name(name or self.default)
