@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from coding_agent.job import Job, Kind, Outcome, Work, figures
 from coding_agent.workshop import Workshop
 from gate.claim import Case
+from gate.judge import Fault
 from gate.project import Project
 from harness.agent import Ending
 from harness.templates import prompts_beside
@@ -44,6 +45,8 @@ class Desk:
         self.crew = shop.crew(job.session, job.feature.id, job.limits)
         self.trace = self.crew.trace
         self.model = shop.models.get(job.model).name
+        self.objection: Fault | None = None
+        """What the repository's pre-commit hook has against the latest candidate."""
         if (saved := self.folder / "state.json").exists():
             self.state = State.model_validate_json(saved.read_bytes())
         else:

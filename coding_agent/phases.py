@@ -100,7 +100,7 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
     work, began = desk.work, time.time()
     dropped = await take_candidate(desk, box)
     ruling = await desk.shop.gate.examine(desk.base, [work], work.candidate)
-    faults = [*ruling.faults, *ruling.unseen.values()]
+    faults = [*ruling.faults, *ruling.unseen.values(), *filter(None, [desk.objection])]
     _trace(desk, "Gate", began, faults, "The gate is green.")
     work.figures.seconds += round(time.time() - began, 1)
     work.figures.flakes += [test for test in ruling.flakes if test not in work.figures.flakes]

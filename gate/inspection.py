@@ -11,6 +11,7 @@ from gate.judge import Fault
 from gate.layout import MAP
 from gate.project import Project
 from gate.secrets import Secrets
+from gate.skills import skill_faults
 from gate.source import is_hollow
 from gate.text import few
 from sandbox.git import Entry, decode
@@ -29,6 +30,7 @@ def inspect(tip: Project, cases: Sequence[Case], merged: Project, secrets: Secre
         *(problem for case in cases for problem in _stakes(tip, case, changes)),
         *new_lines(tip, tip.checks, changes, secrets),
         *map_faults(tip, merged, changes),
+        *skill_faults(merged, changes),
     ]
     return [Fault(text=problem) for problem in problems]
 

@@ -13,7 +13,7 @@ from sandbox.git import Entry
 
 # Lines that git, a forge or a `git log --grep` would take for more than words.
 LOOKALIKE = re.compile(
-    r"^(?=---|# -+ >8|(feature|attempted|session|model|effort|checks|cost-usd|amends|[\w-]+-by)\s*:)",
+    r"^(?=---|# -+ >8|(feature|attempted|session|model|effort|checks|cost-usd|amends|garden|[\w-]+-by)\s*:)",
     re.IGNORECASE | re.MULTILINE,
 )
 

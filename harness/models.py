@@ -7,6 +7,7 @@ from pydantic import Field, FilePath, SecretStr
 from harness.model import Model
 from harness.prices import Price, Tariff, nearest
 from harness.providers.endpoints import Endpoint, Endpoints, full_name
+from harness.replay import Replay
 from sandbox.errors import BadInput
 from sandbox.options import TRUSTED, Options
 
@@ -119,7 +120,8 @@ class Models:
 
     def warm(self) -> None:
         """Start to import the SDK, which takes about a second."""
-        self._models[self.default].client.warm()
+        if not self._replay:
+            self._models[self.default].client.warm()
 
     async def close(self) -> None:
         for model in self._models.values():

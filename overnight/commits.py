@@ -77,7 +77,7 @@ def lesson(
     else:
         tried = feature.attempts + 1
         blocked = clip(outcome.reason, 600) if tried >= attempts else feature.blocked
-        feature = feature.but(attempts=tried, blocked=blocked)
+        feature = feature.but(attempts=tried, blocked=blocked, approved=[])
         subject = f"Attempt {tried} at {feature.id} failed{', now blocked' if tried >= attempts else ''}"
         text = outcome.reason
     if project.git.changes(work.base, work.candidate):

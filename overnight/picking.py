@@ -19,11 +19,11 @@ def ready(project: Project, *, side_by_side: bool) -> list[Feature]:
         and not feature.blocked
         and all(id in passing for id in feature.depends_on)
     ]
-    weight = _unblocks(project) if side_by_side and len(open) > 1 else {}
+    weight = unblocks(project) if side_by_side and len(open) > 1 else {}
     return sorted(open, key=lambda feature: (feature.id not in project.proofs, -weight.get(feature.id, 0)))
 
 
-def _unblocks(project: Project) -> dict[str, int]:
+def unblocks(project: Project) -> dict[str, int]:
     """How many unfinished features wait for each, directly or not."""
     needs = {id: f.depends_on for id, f in project.features.items() if id not in project.passing}
     waiting: dict[str, int] = {}

@@ -14,6 +14,7 @@ from gate.checks import Checks
 from gate.documents import parse_toml, validate
 from gate.layout import SETTINGS
 from harness.options import Limits
+from overnight.remote.options import RemoteOptions
 from sandbox.errors import BadInput
 from sandbox.options import TRUSTED, SandboxOptions
 
@@ -33,7 +34,7 @@ class Budget(Limits):
         return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
 
 
-class Settings(SessionOptions, SandboxOptions):
+class Settings(SessionOptions, SandboxOptions, RemoteOptions):
     jobs: int = Field(default=3, ge=1, le=1000, description="Sessions that run side by side.")
     branch: str | None = Field(default=None, pattern=BRANCH, description="The branch on which work lands.")
     base: str | None = Field(
@@ -49,9 +50,6 @@ class Settings(SessionOptions, SandboxOptions):
     best_of: int = Field(default=1, ge=1, le=16, description="Candidates to build for each feature.")
     garden_every: int | None = Field(
         default=None, ge=1, description="Tend the docs and the debt once this many features have landed."
-    )
-    temporal: str | None = Field(
-        default=None, description="The Temporal server to send sessions to.", json_schema_extra=TRUSTED
     )
     notify: list[SecretStr] = Field(
         default=[], description="Apprise URLs that get each run's summary.", json_schema_extra=TRUSTED
@@ -84,6 +82,9 @@ def load(repository_file: bytes | None, flags: Mapping[str, Any]) -> Settings:
             f"{SETTINGS} sets `{widening}`, which a repository may not, since it widens access. "
             f"Remove it there. If you want it, set it in {own}."
         )
+    if flags.get("replay"):
+        # A recording fits only the settings that it was made with.
+        layers = {name: layers[name] for name in (SETTINGS, "The options")}
     merged: Table = {}
     for layer in layers.values():
         merged = _merged(merged, layer)

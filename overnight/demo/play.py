@@ -1,0 +1,56 @@
+"""Playing the recording through the real `init` and `run`."""
+
+import os
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from initializer.initialize import Failure
+from overnight.bootstrap import bootstrap
+from overnight.home import Home
+from overnight.live import Live
+from overnight.night import night
+from overnight.run import Scope
+from sandbox import bubblewrap
+from sandbox.errors import BadInput
+
+HERE = Path(__file__).parent
+
+
+async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[int, str]:
+    """The exit status, and the closing words."""
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is not an empty folder. Name a new one, or none.")
+    folder = (folder or Path(tempfile.mkdtemp(prefix="overnight-demo-"), "tab")).resolve()
+    # Docker would have to download an image.
+    sandbox = sandbox or ("worktree" if bubblewrap.obstacle() else "bubblewrap")
+    flags = {"replay": HERE / "replies.json", "sandbox": sandbox, "jobs": 1}
+    os.environ["PATH"] = os.pathsep.join(
+        [os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)]
+    )
+    live.say(
+        "This is a replay of a model's recorded replies. The sandbox, the tests, the gate and git are real."
+    )
+    if sandbox == "worktree":
+        live.say(
+            "Its commands run unconfined, in a disposable worktree. A real run needs bubblewrap or Docker."
+        )
+    made = await bootstrap(folder, (HERE / "spec.md").read_text("utf-8"), None, [], flags, live)
+    if isinstance(made, Failure):
+        return 1, made.reason
+    summary = await night(Home.open(folder, flags), Scope(), None, live)
+    if summary.status:
+        return summary.status, summary.text()
+    there = shlex.quote(str(folder))
+    unconfined = " --sandbox worktree" * (sandbox == "worktree")
+    log = made.git("log", "--no-show-signature", "--format=%h %s%n%w(100,8,8)%b")
+    return 0, "\n".join(
+        [
+            f"\n$ git log\n{log}\n",
+            f"Try the program:   cd {there} && python3 -m tab add Ana 30 pizza",
+            f"Prove it again:    overnight verify -C {there}{unconfined}",
+            "Your own project:  set ANTHROPIC_API_KEY or OPENAI_API_KEY, and in an empty folder run",
+            "                   overnight init spec.md && overnight run",
+        ]
+    )
