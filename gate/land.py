@@ -6,26 +6,19 @@ When their work is in the way, commits go to `overnight/pending`, and are delive
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from filelock import FileLock
 
 from gate.layout import SETTINGS
 from gate.merging import combine
+from gate.moving import checkout_of, mend, move
 from gate.progress import Note
 from gate.project import Project
 from gate.records import Change
 from gate.refs import ATTEMPTS, PENDING, PENDING_BASE, refs_of, tip_of
 from gate.secrets import Secrets
 from sandbox.errors import BadInput, MachineFault
-from sandbox.git import Git, decode
-
-UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer", "rebase-apply")
-FAST_FORWARD = (
-    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false"),
-    *("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore"),
-    "--no-verify-signatures",
-)
+from sandbox.git import Git
 
 
 class Branch:
@@ -42,7 +35,7 @@ class Branch:
     def tip(self) -> Project:
         """The newest landed commit, delivered or not."""
         if not (commit := tip_of(self.git, self.name)):
-            raise BadInput(f"The branch {self.name} is gone. Bring it back, or mend the setting `branch`.")
+            raise self._gone()
         return Project.at(self.git, commit)
 
     def start(self, commit: str) -> None:
@@ -68,7 +61,7 @@ class Branch:
     def found(self, parent: str | None, first: Project) -> None:
         """Put a project's first commit on the branch. A person's file in the way stays as it is."""
         git = self.git
-        if not self._checkout_of(self.ref):
+        if not checkout_of(self.git, self.ref):
             git("update-ref", self.ref, first.commit, "")
             return
         added = git.changes(parent or git("mktree"), first.commit)
@@ -87,9 +80,11 @@ class Branch:
         """Move from `old` to `new`. False, with nothing done, if somebody has moved the branch since."""
         with self._lock:
             refs = refs_of(self.git, self.name)
-            if refs.get(PENDING, refs.get(self.ref)) != old.commit:
+            if self.ref not in refs:
+                raise self._gone()
+            if refs.get(PENDING, refs[self.ref]) != old.commit:
                 return False
-            if PENDING in refs or not self._move(self.ref, old.commit, new.commit):
+            if PENDING in refs or not move(self.git, self.ref, old.commit, new.commit):
                 if PENDING not in refs and self.git.resolve(self.ref) != old.commit:
                     return False
                 self._hold(old.commit, new.commit)
@@ -108,6 +103,7 @@ class Branch:
     def deliver(self) -> None:
         """Bring what is pending to the branch, unless something is still in the way."""
         with self._lock:
+            mend(self.git)
             refs = refs_of(self.git, self.name)
             if PENDING not in refs or self.ref not in refs:
                 return
@@ -117,9 +113,9 @@ class Branch:
                 branch, refs.get(PENDING_BASE, branch)
             )
             delivered = self.git.contains(branch, pending) or (
-                ahead and self._move(self.ref, branch, pending)
+                ahead and move(self.git, self.ref, branch, pending)
             )
-            if delivered and not self._checkout_of(PENDING):
+            if delivered and not checkout_of(self.git, PENDING):
                 self.git("update-ref", "--stdin", input=f"delete {PENDING}\ndelete {PENDING_BASE}\n".encode())
             elif delivered:
                 self.git("update-ref", PENDING_BASE, pending)
@@ -157,13 +153,16 @@ class Branch:
             if tree != git.tree(tip):
                 tip = self._write(tree, [tip, *merged], f"{message}\n", date)
         git("update-ref", f"{ATTEMPTS}/pending-{pending[:12]}", pending)
-        if self._checkout_of(PENDING) and not git.contains(tip, pending):
+        if checkout_of(self.git, PENDING) and not git.contains(tip, pending):
             raise BadInput(f"overnight/pending has to follow {self.name}. Check out another branch first.")
-        git("update-ref", "--stdin", input=f"update {PENDING_BASE} {branch}\n".encode())
-        if self._checkout_of(PENDING):
+        if checkout_of(self.git, PENDING):
             self._hold(pending, tip)
-        else:
-            git("update-ref", PENDING, tip)
+        # Both at once: with only its base moved, what is pending would bring back discarded commits.
+        git(
+            "update-ref",
+            "--stdin",
+            input=f"update {PENDING_BASE} {branch}\nupdate {PENDING} {tip}\n".encode(),
+        )
 
     def _hold(self, old: str, new: str) -> None:
         if not self.waiting:
@@ -172,31 +171,11 @@ class Branch:
                 "--stdin",
                 input=f"update {PENDING_BASE} {old}\ncreate {PENDING} {new}\n".encode(),
             )
-        elif not self._move(PENDING, old, new):
+        elif not move(self.git, PENDING, old, new):
             raise MachineFault("overnight/pending is checked out, and uncommitted work there is in the way.")
 
-    def _move(self, ref: str, old: str, new: str) -> bool:
-        git = self.git
-        folders = [git.common, *git.common.glob("worktrees/*")]
-        rebased = (
-            folder / kind / "head-name" for folder in folders for kind in ("rebase-merge", "rebase-apply")
-        )
-        if any(name.exists() and decode(name.read_bytes()).strip() == ref for name in rebased):
-            return False
-        if not (checkout := self._checkout_of(ref)):
-            return git.ask("update-ref", "-m", "overnight", ref, new, old) is not None
-        there = Git(checkout, git.common)
-        private, head = there("rev-parse", "--absolute-git-dir", "HEAD").rsplit("\n", 1)
-        if head != old or any(Path(private, name).exists() for name in UNDER_WAY):
-            return False
-        return there.attempt(*FAST_FORWARD, new, env=git.identity).returncode == 0
-
-    def _checkout_of(self, ref: str) -> Path | None:
-        for entry in os.fsdecode(self.git.output("worktree", "list", "--porcelain", "-z")).split("\0\0"):
-            rows = entry.split("\0")
-            if f"branch {ref}" in rows and (folder := Path(rows[0].removeprefix("worktree "))).is_dir():
-                return folder
-        return None
+    def _gone(self) -> BadInput:
+        return BadInput(f"The branch {self.name} is gone. Bring it back, or mend the setting `branch`.")
 
     def _write(self, tree: str, parents: Sequence[str], message: str, date: str | None = None) -> str:
         env = {"GIT_AUTHOR_DATE": date} if date else {}

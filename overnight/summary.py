@@ -1,12 +1,16 @@
 """What a run did. It is kept, as it goes, in `.git/overnight/runs/`."""
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
 from pydantic import BaseModel, Field
 
 from gate.text import line
 from harness.messages import Usage
 from harness.trace import Event
+from sandbox.disk import save
+from sandbox.git import Git
 
 
 class Item(BaseModel):
@@ -18,10 +22,11 @@ class Item(BaseModel):
 
 class Summary(BaseModel):
     run: str
-    branch: str
-    model: str
-    sandbox: str
-    budget_usd: float
+    branch: str = ""
+    """Empty, like the next three, if the run could not start."""
+    model: str = ""
+    sandbox: str = ""
+    budget_usd: float = 0.0
     started: float = Field(default_factory=time.time)
     ended: float | None = None
     """None while it runs, or if it was killed."""
@@ -44,24 +49,39 @@ class Summary(BaseModel):
             self.cost_usd += event.cost_usd
             self.cost_by_phase[event.phase] = self.cost_by_phase.get(event.phase, 0) + event.cost_usd
 
+    def keep(self, git: Git) -> None:
+        """Save it, if the disk allows."""
+        with suppress(OSError):
+            save(git.state / "runs" / f"{self.run}.json", self.model_dump_json())
+
+    @property
+    def headline(self) -> str:
+        if not self.branch:
+            return "the run could not start"
+        needed = ", and it needs you" if self.status in (1, 2, 3) or self.questions else ""
+        return f"{len(self.landed)} landed, {self.passing} of {self.total} pass{needed}"
+
     def text(self) -> str:
         """In plain words that also read well as Markdown."""
+        if not self.branch:
+            return self.stopped
         rows = [self.stopped, f"{self.passing} of {self.total} features pass on {self.branch}."]
-        for title, items, width in (
-            ("Landed", self.landed, 7),
-            ("Failed attempts", self.failed, 200),
-            ("Questions", self.questions, 600),
-        ):
-            words = (item.text[:width] if title == "Landed" else line(item.text, width) for item in items)
-            listed = [
-                f"- {item.id} {line(item.name)}: {text}" for item, text in zip(items, words, strict=True)
-            ]
-            rows += ["", f"{title}:", *listed] if items else []
+        rows += _section("Landed", self.landed, lambda commit: commit[:7])
+        rows += _section("Failed attempts", self.failed, line)
+        rows += _section("Questions", self.questions, lambda question: line(question, 600))
         if self.questions:
             rows.append(f'Answer with: overnight answer {self.questions[0].id} "..."')
         rows += ["", *self.notices] if self.notices else []
+        return "\n".join([*rows, "", self._spent()])
+
+    def _spent(self) -> str:
         spent = f"Spent ${self.cost_usd:.2f} of ${self.budget_usd:.2f}"
         if self.tokens.prompt:
             phases = ", ".join(f"{phase} ${usd:.2f}" for phase, usd in self.cost_by_phase.items())
             spent += f" ({phases}). Cache hit rate {self.tokens.cache_read / self.tokens.prompt:.0%}"
-        return "\n".join([*rows, "", f"{spent}."])
+        return f"{spent}."
+
+
+def _section(title: str, items: list[Item], words: Callable[[str], str]) -> list[str]:
+    listed = [f"- {item.id} {line(item.name)}: {words(item.text)}" for item in items]
+    return ["", f"{title}:", *listed] if items else []

@@ -33,6 +33,7 @@ def run(
 
     Example: `overnight run --budget 10 --until 06:30`
     """
+    from overnight.aftermath import finish, starting
     from overnight.home import Home
     from overnight.live import Live
     from overnight.night import night
@@ -47,15 +48,11 @@ def run(
         "temporal": temporal,
         "budget.run_usd": budget,
     }
-    deadline = None if until is None else next_time(until)
-    home = Home.open(folder, flags)
-    with Live() as live:
+    with starting(folder), Live() as live:
+        deadline = None if until is None else next_time(until)
+        home = Home.open(folder, flags)
         summary = run_async(night(home, Scope(sessions, (feature,) if feature else None), deadline, live))
-    if push or pr:
-        from overnight.publish import publish
-
-        publish(home, summary, pull_request=pr)
-    live.say(f"\n{summary.text()}")
+    finish(home, summary, live, push=push, pull_request=pr)
     raise typer.Exit(summary.status)
 
 

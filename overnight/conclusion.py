@@ -1,0 +1,51 @@
+"""Why a run stopped, and its exit status."""
+
+import asyncio
+
+from gate.secrets import Secrets
+from gate.text import few
+from overnight.picking import ready
+from overnight.run import Run
+from overnight.teller import internal_error
+from sandbox.errors import BadInput, MachineFault
+
+INTERNAL_ERROR, BAD_INPUT, NEEDS_A_PERSON, INTERRUPTED = 1, 2, 3, 130
+
+
+def conclusion(run: Run) -> tuple[str, int]:
+    """Of a run that came to its end."""
+    if run.fatal:
+        return run.fatal, NEEDS_A_PERSON
+    stopped, status = _reason(run)
+    if status or run.setbacks.faults:
+        stopped = " ".join([stopped, *list(run.setbacks.faults.values())[-1:]])
+    return stopped, INTERNAL_ERROR if run.setbacks.internal else status
+
+
+def _reason(run: Run) -> tuple[str, int]:
+    scope, tip = run.scope, run.branch.tip()
+    if all(id in tip.passing for id in tip.features if scope.covers(id)):
+        return "All features pass." if scope.features is None else "All that was asked for passes.", 0
+    open = [feature.id for feature in ready(tip, side_by_side=False) if scope.covers(feature.id)]
+    if not open:
+        blocked = few([feature.id for feature in tip.features.values() if feature.blocked])
+        return f"All that remains is blocked, by {blocked}. See `overnight status`.", NEEDS_A_PERSON
+    limit = run.limit() or (
+        not run.sessions_left and f"The limit of {scope.sessions} session(s) was reached."
+    )
+    if limit:
+        return limit, 0 if run.summary.landed else NEEDS_A_PERSON
+    if aside := [id for id in open if run.setbacks.set_aside(id)]:
+        return f"{few(aside)} had to be set aside until the next run.", NEEDS_A_PERSON
+    return f"{few(open)} was opened by the run's last audit. The next run takes it up.", NEEDS_A_PERSON
+
+
+def mishap(error: BaseException, secrets: Secrets) -> tuple[str, int]:
+    """Of a run that this error ended."""
+    if isinstance(error, asyncio.CancelledError):
+        return "Interrupted. The next run carries on from here.", INTERRUPTED
+    if isinstance(error, BadInput):
+        return str(error), BAD_INPUT
+    if isinstance(error, MachineFault | OSError):
+        return f"The machine failed: {error}", NEEDS_A_PERSON
+    return internal_error(error, secrets), INTERNAL_ERROR

@@ -1,0 +1,35 @@
+"""What is looked at before a run spends anything."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from gate.project import Project
+from gate.text import few
+from overnight.aftermath import NO_APPRISE
+from overnight.home import Home
+from overnight.run import Scope
+from sandbox.errors import BadInput
+
+
+def checked(scope: Scope, tip: Project) -> Scope:
+    """The scope with its ids as the list spells them, if a run can work on it."""
+    if not tip.checks.runners:
+        raise BadInput("overnight.toml has no [[checks.runners]], so nothing could be proved. Commit one.")
+    if scope.features is None:
+        return scope
+    features = [tip.feature(id) for id in scope.features]
+    for feature in features:
+        if waiting := [id for id in feature.depends_on if id not in tip.passing]:
+            raise BadInput(f"{feature.id} depends on {few(waiting)}, which must pass first.")
+    return Scope(scope.sessions, tuple(feature.id for feature in features))
+
+
+def warnings(home: Home) -> Iterator[str]:
+    tip = home.tip()
+    layout, planned = tip.layout, tip.listed.planned_spec
+    if planned and planned != home.git.resolve(f"{tip.commit}:{layout.spec}"):
+        yield "The spec has changed since the last plan. `overnight replan` brings the list up to date."
+    if home.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", layout.features):
+        yield f"Uncommitted changes to {layout.features} don't count. Commit them to be heard."
+    if home.settings.notify and not find_spec("apprise"):
+        yield NO_APPRISE

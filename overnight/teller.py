@@ -1,0 +1,67 @@
+"""Telling what a run does: on the terminal as it goes, and in its summary."""
+
+import sys
+import time
+import traceback
+from contextlib import suppress
+
+from coding_agent.job import new_session
+from gate.refs import PENDING
+from gate.secrets import Secrets
+from gate.text import line, plain
+from harness.trace import Event
+from overnight.home import Home
+from overnight.live import Live
+from overnight.summary import Summary
+from sandbox.errors import BadInput, MachineFault
+
+
+class Teller:
+    """Nothing here raises: a full disk or a broken list is no reason to stop, or to lose the summary."""
+
+    def __init__(self, home: Home, live: Live) -> None:
+        self.home = home
+        self.live = live
+        self.summary = Summary(run=new_session(), branch=home.branch, budget_usd=home.settings.budget.run_usd)
+
+    def listen(self, event: Event) -> None:
+        self.summary.count(event)
+        self.live.event(event)
+        # After a kill, the saved summary is all that tells what the run had spent.
+        if event.kind in ("start", "phase", "end"):
+            self.summary.keep(self.home.git)
+
+    def say(self, text: str) -> None:
+        self._count()
+        self.live.count(self.summary.passing, self.summary.total)
+        self.live.say(text)
+        self.summary.keep(self.home.git)
+
+    def notice(self, text: str) -> None:
+        self.summary.notices.append(text)
+        self.say(text)
+
+    def end(self, stopped: str, status: int) -> Summary:
+        summary = self.summary
+        summary.stopped, summary.status, summary.ended = stopped, status, time.time()
+        self._count()
+        with suppress(MachineFault):
+            if self.home.git.resolve(PENDING):
+                summary.notices.append(
+                    f"{summary.branch} could not be moved, as when your work is in the way. "
+                    "The new commits wait on overnight/pending, and the next run delivers them."
+                )
+        summary.keep(self.home.git)
+        return summary
+
+    def _count(self) -> None:
+        with suppress(BadInput, MachineFault):
+            tip = self.home.tip()
+            self.summary.passing, self.summary.total = len(tip.passing), len(tip.features)
+
+
+def internal_error(error: BaseException, secrets: Secrets) -> str:
+    """Print the traceback, for a bug report, and return a line about it."""
+    with suppress(OSError):
+        print(plain(secrets.redact("".join(traceback.format_exception(error)))), file=sys.stderr, flush=True)
+    return f"Overnight met an internal error: {line(secrets.redact(f'{type(error).__name__}: {error}'))}"
