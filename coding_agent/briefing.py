@@ -1,17 +1,20 @@
 """The first message, which saves the agent its turns of orientation. Its size is bounded."""
 
 from coding_agent.desk import Desk, prompt
+from coding_agent.workshop import Workshop
 from gate.features import Feature
 from gate.filemap import file_map
 from gate.layout import MAP
 from gate.progress import Note, read_notes
 from gate.project import Project
+from gate.skills import SKILL, read_skills
 from gate.text import clip, line
 from sandbox.protocol import Sandbox
 
 WHOLE_SPEC = 8000
 """Characters. A spec up to this size is shown whole, in the part that sessions share through the cache."""
 PROGRESS_TAIL = 12_000
+MOST_SKILLS, SKILLS_CHARACTERS = 50, 10_000
 
 
 async def briefing(desk: Desk, box: Sandbox) -> list[str]:
@@ -41,13 +44,16 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
 
 
 async def overview(desk: Desk, box: Sandbox) -> str:
+    return await project_overview(desk.shop, desk.base, box)
+
+
+async def project_overview(shop: Workshop, base: Project, box: Sandbox) -> str:
     """What is the same for every session, and so comes first."""
-    base = desk.base
     whole = len(base.spec.text) <= WHOLE_SPEC
     return prompt(
         "overview",
         root=box.root,
-        toolchain=await desk.shop.gate.sandboxes.toolchain(),
+        toolchain=await shop.gate.sandboxes.toolchain(),
         checks=base.checks,
         layout=base.layout,
         map=clip(base.text(MAP).strip(), 10_000),
@@ -55,7 +61,19 @@ async def overview(desk: Desk, box: Sandbox) -> str:
         if whole
         else clip(base.spec.context(f.spec for f in base.features.values()), WHOLE_SPEC),
         whole=whole,
+        skills=_skills(base),
     )
+
+
+def _skills(project: Project) -> list[str]:
+    """A row for each. The more there are, the shorter the rows get."""
+    paths = list(filter(SKILL.match, project.files))
+    skills = read_skills(project, paths[:MOST_SKILLS])
+    rows = [f"{skill.path}: {skill.description or f'(no description: {skill.flaw})'}" for skill in skills]
+    if sum(map(len, rows)) > SKILLS_CHARACTERS:
+        rows = [line(row, SKILLS_CHARACTERS // len(rows)) for row in rows]
+    more = len(paths) - len(rows)
+    return rows + [f"And {more} more: `grep -r ^description: ai/skills`"] * bool(more)
 
 
 def spec_part(project: Project, feature: Feature) -> str:

@@ -1,3 +1,37 @@
+"""`overnight garden`."""
+
+from typing import Annotated
+
 import typer
 
+from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+
 commands = typer.Typer()
+
+
+@commands.command()
+def garden(
+    budget: Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")] = None,
+    folder: Folder = HERE,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    sandbox: SandboxName = None,
+) -> None:
+    """Find stale docs, duplication and dead code, and mend them as a few small chores.
+
+    Each chore goes through the gate and a review. No feature is built.
+
+    Example: `overnight garden --budget 3`
+    """
+    from overnight.garden import by_hand
+    from overnight.home import Home
+    from overnight.live import Live
+    from overnight.night import night
+    from overnight.run import Scope
+
+    flags = {"model": model, "base_url": base_url, "sandbox": sandbox, "budget.run_usd": budget}
+    home = Home.open(folder, flags)
+    with Live() as live:
+        summary = run_async(night(home, Scope(), None, live, opening=by_hand))
+    live.say(f"\n{summary.text()}")
+    raise typer.Exit(summary.status)
