@@ -44,12 +44,13 @@ async def harvest(box: Box, checkout: Checkout, *, portable: bool) -> dict[str, 
         return None
     slot = Path(checkout.root).parent
     installed, others = await blocking(_products, checkout)
-    pure = portable and await blocking(_is_pure, checkout, before, installed) and not await box.changed()
+    pure = portable and await blocking(_is_pure, checkout, before, installed)
     if pure and others:
         # With `[ -d .venv ] || { ...; make; }`, a cached .venv would mean that the rest is never made.
         await blocking(_remove, checkout.root, others)
         pure = (await box.setup()).ok and (await blocking(_products, checkout)) == (installed, others)
         pure = pure and await blocking(_is_pure, checkout, before, installed)
+    pure = pure and not await box.changed()  # Last, because it reads every file.
     folders = ["home", *(f"repo/{path}" for path in sorted(installed) if pure)]
     found = await blocking(lambda: {folder: _contents(f"{slot}/{folder}") for folder in folders})
     return found if pure else {"home": downloads(found["home"])}

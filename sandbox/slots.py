@@ -15,9 +15,9 @@ from typing import IO
 from platformdirs import user_cache_path
 
 from sandbox import files
-from sandbox.checkout import make_git_folder
 from sandbox.disk import save
 from sandbox.errors import MachineFault
+from sandbox.private_git import make_git_folder
 
 IDLE_SLOTS = 8
 IDLE_DAYS = 30

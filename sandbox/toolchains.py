@@ -61,7 +61,8 @@ class Toolchains:
         """To mount read-only, each at its own path."""
         shown = {Path(sys.base_prefix, "lib").resolve(), Path(sys.executable).resolve()}
         shown |= {Path(self.variables["RUSTUP_HOME"])} if "RUSTUP_HOME" in self.variables else set()
-        folders = list(self._path)
+        folders = [*self._path, *(Path(os.path.realpath(path)) for path in self._path)]
+        folders = list(dict.fromkeys(folders))
         for folder in folders:
             if not os.path.isdir(folder) or (_is_system(folder) and folder != Path("/usr/local/bin")):
                 continue

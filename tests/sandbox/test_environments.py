@@ -9,6 +9,7 @@ from tests.sandbox.project import fails, out
 
 INSTALL = """
 [ -d .venv ] || { echo installing; mkdir -p .venv ~/.cache/pip; cp requirements.txt .venv/got; }
+touch made-each-time.out
 [ -d ~/data ] || mkdir -m 700 ~/data
 [ -e ~/.cache/pip/wheel ] || { echo downloading; touch ~/.cache/pip/wheel; }
 [ -d web/node_modules ] || { mkdir web/node_modules; ln -s ../../lib web/node_modules/lib; }
