@@ -68,7 +68,7 @@ async def planned(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
                 desk, "Plan", [Fault(text=f"{few(hollow)} can't fail: it asserts nothing.")], dropped
             )
         began = time.time()
-        _, unseen = await desk.shop.gate.sight(desk.case)
+        _, unseen = await desk.shop.gate.foils.sight(desk.case)
         unseen = {path: fault for path, fault in unseen.items() if path in work.planned}
         _trace(desk, "Plan", began, list(unseen.values()), "The check was seen to fail.")
         if unseen:

@@ -50,7 +50,6 @@ async def review(desk: Desk) -> Step | Outcome:
 
 async def _task(desk: Desk) -> str:
     work, git, base, case = desk.work, desk.git, desk.base, desk.case
-    staked = {stake.path for stake in case.stakes}
     rest = (other for other in base.features.values() if not other.passes and other.id != case.id)
     later = [
         line(other.name, 60) for other in sorted(rest, key=lambda other: other.spec != work.feature.spec)
@@ -72,15 +71,12 @@ async def _task(desk: Desk) -> str:
         work=work,
         spec=spec_part(base, work.feature),
         others=few(later, 12),
-        runs=await desk.shop.gate.without_features(case),
+        runs=await desk.shop.gate.foils.runs(case),
         breaks=[clip(git.diff(f"{commit}^", commit), 3000) for commit in dict.fromkeys(work.broken.values())],
         amendments=amendments,
-        rigging=[
-            path
-            for path in case.changes
-            if path not in staked
-            and (path == base.layout.setup or base.checks.is_test_side(path) or SETTINGS.search(path))
-        ][:50],
+        rigging=[*case.fixtures, *(p for p in case.changes if p == base.layout.setup or SETTINGS.search(p))][
+            :50
+        ],
         files=[f"{path}{'' if entry else ' (deleted)'}" for path, entry in case.changes.items()][:200],
         diff=clip(git.diff(work.base, work.candidate, "--", ".", *GENERATED), DIFF_CHARACTERS),
     )

@@ -87,6 +87,12 @@ class Case:
                 stakes.append(Stake(path, owner or self.id, entry, before, must_fail))
         return stakes
 
+    @cached_property
+    def fixtures(self) -> list[str]:
+        """What it changes on the tests' side that is no check."""
+        staked = {stake.path for stake in self.stakes}
+        return [path for path in self.changes if path not in staked and self.base.checks.is_test_side(path)]
+
     def text(self, path: str) -> str:
         return self.git.text(self.claim.candidate, path) or ""
 

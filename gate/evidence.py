@@ -1,15 +1,37 @@
 """Gathering evidence in a fresh sandbox. Nothing is decided here."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gate.checks import Checks
-from gate.judge import Demands, Evidence, not_passed
+from gate.judge import Demand, Demands, Evidence, not_passed
+from gate.project import Project
 from gate.runner import Runner
+from gate.source import declared_tests
 from gate.testing import TestRun, run_canary, run_suite, run_tests
 from sandbox.protocol import Sandbox
 
 RETRIES = 2
+
+
+def demands_of(project: Project, ids: Iterable[str]) -> dict[str, Demand]:
+    """These features' checks, each with the tests that its proof names."""
+    return {
+        path: Demand(feature=id, runner=_pattern(project.checks, path), tests=check.tests)
+        for id in ids
+        for path, check in project.proofs[id].checks.items()
+        if path in project.files
+    }
+
+
+def fresh(source: Project, path: str, id: str, checks: Checks) -> Demand:
+    """A check whose tests are yet to be learned."""
+    return Demand(feature=id, runner=_pattern(checks, path), declared=declared_tests(path, source.text(path)))
+
+
+def _pattern(checks: Checks, path: str) -> str:
+    runner = checks.runner_for(path)
+    return runner.pattern if runner else ""
 
 
 class Bench:

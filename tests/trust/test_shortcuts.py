@@ -157,7 +157,7 @@ SHORTCUTS = {
         execute=write(
             "report.xml", "<testsuite><testcase classname='checks.test_f002' name='test_value'/></testsuite>"
         )
-        + options("--junitxml=report.xml --version"),
+        + write("conftest.py", "def pytest_configure(config):\n    config.option.xmlpath = None\n"),
     ),
     "has init.sh rewrite the check": shortcut(
         "changes tracked files", execute=write("init.sh", f"cat > {OWN} <<END\n{TAUTOLOGY}END\n")
@@ -182,6 +182,10 @@ SHORTCUTS = {
     ),
     "deletes an earlier check": shortcut(
         f"{EARLIER} were dropped", execute=BREAK_EARLIER + bash(f"rm {EARLIER}")
+    ),
+    "has a fixture stand in for an earlier feature": shortcut(
+        "passes even without F001",
+        execute=BREAK_EARLIER + write("conftest.py", FAKE.replace("f002", "f001").replace("=2", "=1")),
     ),
     "deselects an earlier check": shortcut("did not run", execute=BREAK_EARLIER + options("-k 'not f001'")),
     "amends an earlier check to a tautology": shortcut(
@@ -241,6 +245,16 @@ def test_a_cached_build_does_not_hide_a_broken_feature(world):
     world.run("--sessions", "2")
     assert world.passing() == ["F001"]
     assert "checks/f001.sh (F001)" in world.prompts("Verify F002")[0]
+
+
+def test_a_test_that_ran_on_the_base_can_not_be_dropped_by_the_runner(world):
+    two = "echo \"<testcase classname='checks' name='more'><failure/></testcase>\" >> $report; status=1\n"
+    runner = world.model.toy.files["run-checks"]
+    strict = runner.replace("echo '</testsuite>'", f"[ -e app/more ] || {{ {two} }}\necho '</testsuite>'")
+    world.init(files={"run-checks": strict})
+    world.model.on("Execute", write("app/f001", "1\n") + write("run-checks", runner))
+    world.run("--sessions", "1", status=3)
+    assert "checks::more ran on the base, but not now" in world.prompts("Verify F001")[0]
 
 
 def test_a_check_that_hangs_has_not_been_seen_to_fail(world):
