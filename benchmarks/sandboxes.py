@@ -1,6 +1,6 @@
 """What sandboxes cost, on a repository of 5,000 files with an environment of 100 MB in 3,000 files.
 
-python benchmarks/sandbox.py [--image IMAGE]    # with an image, Docker is measured too
+python benchmarks/sandboxes.py [--image IMAGE]    # with an image, Docker is measured too
 """
 
 import argparse
