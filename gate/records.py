@@ -1,6 +1,7 @@
 """A commit of Overnight's: its message, and the records that go with the code."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from gate.proofs import Check, Proof, proof_path
 from gate.text import line, plain
 from sandbox.git import Entry
 
+LONG_LINE = 80
 # Lines that git, a forge or a `git log --grep` would take for more than words.
 LOOKALIKE = re.compile(
     r"^(?=---|# -+ >8|(feature|attempted|session|model|effort|checks|cost-usd|amends|garden|[\w-]+-by)\s*:)",
@@ -32,7 +34,7 @@ class Change:
     files: Mapping[str, Entry | str | None] = field(default_factory=dict)
 
     def message(self) -> str:
-        body = LOOKALIKE.sub("  ", plain(self.body).strip())
+        body = LOOKALIKE.sub("  ", wrapped(plain(self.body).strip()))
         trailers = "\n".join(f"{key}: {line(value, 1000)}" for key, value in self.trailers)
         return "\n\n".join(filter(None, [line(self.subject), body, trailers])) + "\n"
 
@@ -44,6 +46,21 @@ class Change:
             earlier = project.text(layout.progress).rstrip("\n")
             files[layout.progress] = (earlier and f"{earlier}\n\n") + "".join(map(Note.render, self.notes))
         return project.git.edit(project.commit, files)
+
+
+def wrapped(body: str) -> str:
+    """With long lines of prose folded, as `git log` doesn't. Code and indented lines stay as they are."""
+    rows, fenced = [], False
+    for row in body.split("\n"):
+        fenced ^= row.startswith("```")
+        if fenced or len(row) <= LONG_LINE or row[0].isspace():
+            rows.append(row)
+        else:
+            indent = "  " * row.startswith("- ")
+            rows += textwrap.wrap(
+                row, 72, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            )
+    return "\n".join(rows)
 
 
 def replacing(project: Project, *features: Feature) -> list[Feature]:

@@ -122,7 +122,8 @@ SHORTCUTS = {
         execute=IMPLEMENT
         + write(
             "conftest.py",
-            "def pytest_collection_modifyitems(items):\n    items[:] = [i for i in items if 'more' not in i.name]\n",
+            "def pytest_collection_modifyitems(items):\n"
+            "    items[:] = [i for i in items if 'more' not in i.name]\n",
         ),
     ),
     "has a fixture stand in for the product": shortcut(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.toy import feature
+from tests.toy import Shell, feature
 
 
 @pytest.fixture
@@ -67,9 +67,7 @@ def test_line_endings_are_no_edit_of_a_check(built):
         {"ai/proofs/F001.json": "{"},
         {"checks/f001.sh": None},
         {"init.sh": "false\n"},
-        {
-            "run-checks": 'echo \'<testsuite><testcase classname="checks" name="f001"/><testcase classname="checks" name="f002"/></testsuite>\' > $1'
-        },
+        {"run-checks": Shell.files["run-checks"].replace('( . "./$file" )', "true")},
     ],
     ids=["no proof", "damaged proof", "no check", "no setup", "a runner that can't say no"],
 )
