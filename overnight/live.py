@@ -60,15 +60,13 @@ class Live:
         news = self.board.take(event)
         # The panel shows each phase, and each gate that is green.
         if news and (not self._wanted or event.failed or event.kind == "wait"):
-            self.say(news)
+            self.say(news) if self._held is None else self._held.append(news)
 
     def count(self, passing: int, total: int) -> None:
         self.board.passing, self.board.total = passing, total
 
     def say(self, text: str) -> None:
-        if self._held is not None:
-            self._held.append(text)
-        elif self._panel:
+        if self._panel:
             self._panel.console.print(plain(text), soft_wrap=True)
         else:
             self.outlet.write(f"{plain(text)}\n")
@@ -76,14 +74,13 @@ class Live:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Give the terminal to a prompt. What is said meanwhile comes after it."""
+        """Give the terminal to a prompt. The sessions' news waits until it is over."""
         self._hide()
-        outer, held = self._held, list[str]()
-        self._held = held
+        held = self._held = []
         try:
             yield
         finally:
-            self._held = outer
+            self._held = None
             for text in held:
                 self.say(text)
             self._show()

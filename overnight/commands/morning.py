@@ -1,5 +1,7 @@
 """`overnight status`, `show`, `report` and `watch`."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,6 +66,41 @@ def show(
 
 
 @commands.command()
+def report(
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="By default `.git/overnight/report.html`."),
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Write one HTML page that works offline: charts, measures, and each feature's diff and evidence.
+
+    Example: `overnight report --out morning.html`
+    """
+    from gate.text import plain
+    from overnight.reports.report import report
+
+    ledger = _open(folder)
+    found = report(ledger)
+    if out or not as_json:
+        from overnight.reports.page import page
+
+        out = out or ledger.git.state / "report.html"
+        html = page(ledger, found)
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text(html, "utf-8")
+        except OSError as error:
+            raise BadInput(f"The report can't be written to {out}: {error.strerror}.") from None
+        if not as_json:
+            print(plain("\n".join([*ledger.problems, f"Wrote the report: {out.resolve().as_uri()}"])))
+    if as_json:
+        _print(found.model_dump(mode="json"))
+    raise typer.Exit(2 if ledger.damaged else 0)
+
+
+@commands.command()
 def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Follow the run that another process started, until it ends. Ctrl-C leaves the run alone.
 
@@ -81,6 +118,9 @@ def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
 
 
 def _open(folder: Path) -> "Ledger":
+    # A view keeps all that it reads and then exits, so collecting garbage, also at exit, only costs time.
+    gc.disable()
+    atexit.register(gc.freeze)
     from overnight.home import Home
     from overnight.reports.ledger import Ledger
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from gate.layout import FOLDERS
 from gate.project import Project
 from sandbox.git import decode
 
+BATCH = 250
 FORMAT = "%H%n%cI%n%s%n%(trailers:only,unfold)"
 GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js")
 
@@ -41,11 +43,16 @@ def commits_by_feature(tip: Project) -> dict[str, list[Commit]]:
 def diffs(tip: Project, commits: Sequence[str]) -> dict[str, str]:
     """Each commit's patch, without Overnight's records, generated files and the text of large ones."""
     left_out = (*FOLDERS, tip.layout.features, tip.layout.progress, *GENERATED)
-    output = tip.git.output(
-        *("-c", "core.bigFileThreshold=256k", "diff-tree", "--stdin", "-r", "-p", "-M"),
-        *("--no-ext-diff", "--no-textconv", "--", *(f":!{path}" for path in left_out)),
-        input="".join(f"{commit}\n" for commit in commits).encode(),
-    )
+
+    def patches(start: int) -> bytes:
+        return tip.git.output(
+            *("-c", "core.bigFileThreshold=256k", "diff-tree", "--stdin", "-r", "-p", "-M"),
+            *("--no-ext-diff", "--no-textconv", "--", *(f":!{path}" for path in left_out)),
+            input="".join(f"{commit}\n" for commit in commits[start : start + BATCH]).encode(),
+        )
+
+    with ThreadPoolExecutor(4) as pool:
+        output = b"".join(pool.map(patches, range(0, len(commits), BATCH)))
     # Every line of a patch has a prefix, so none can pass for the id that comes before each patch.
     _, *parts = re.split(r"\n([0-9a-f]{40,64})(?=\n)", "\n" + decode(output))
     return {commit: patch.strip("\n") for commit, patch in zip(parts[::2], parts[1::2], strict=True)}

@@ -1,14 +1,15 @@
 """What the views know: the branch's records, which any clone has, and this clone's runs and traces."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 from gate.features import Feature, FeatureList
-from gate.progress import Note, read_notes
+from gate.progress import FIGURES, Note, read_notes
 from gate.project import Project
+from gate.text import few
 from harness.trace import Event, read_trace
 from overnight.home import Home
 from overnight.reports.words import counted
@@ -32,6 +33,20 @@ class Ledger:
             self.damaged = True
             self.tip = self._salvaged(str(error))
             self.features = self.tip.features
+        self.problems += self._ignored()
+
+    def _ignored(self) -> Iterator[str]:
+        """What a person may expect to count, though it doesn't."""
+        tip, path = self.tip, self.tip.layout.features
+        if unproved := [id for id, f in self.features.items() if f.passes and id not in tip.passing]:
+            yield f"Marked as passing, but with no proof of the test case, so still open: {few(unproved)}."
+        if self.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", path):
+            try:
+                FeatureList.parse((self.git.root / path).read_bytes(), path)
+            except (BadInput, OSError) as error:
+                yield f"{error} That change is not committed. Shown here is the committed list."
+            else:
+                yield f"Uncommitted changes to {path} don't count. Commit them to be heard."
 
     def _salvaged(self, why: str) -> Project:
         """The tip, with the newest version of its list that can be read."""
@@ -54,7 +69,11 @@ class Ledger:
     @cached_property
     def notes(self) -> list[Note]:
         """Oldest first."""
-        return sorted(read_notes(self.tip.text(self.tip.layout.progress)), key=lambda note: note.at)
+        text = self.tip.text(path := self.tip.layout.progress)
+        notes = sorted(read_notes(text), key=lambda note: note.at)
+        if (lost := text.count(f"\n{FIGURES}") - sum(bool(note.figures) for note in notes)) > 0:
+            self.problems.append(f"{path} is damaged, so the totals leave out {counted(lost, 'session')}.")
+        return notes
 
     @cached_property
     def notes_of(self) -> dict[str, list[Note]]:
@@ -64,14 +83,17 @@ class Ledger:
         return found
 
     @cached_property
-    def traces(self) -> dict[str, Path]:
-        """By session. A name from a commit is looked up here, and never made into a path."""
-        return {path.stem: path for path in (self.git.state / "traces").glob("*.jsonl")}
+    def traces(self) -> set[str]:
+        """The sessions that this clone ran. A name from a commit becomes a path only if it is here."""
+        folder = self.git.state / "traces"
+        names = os.listdir(folder) if folder.is_dir() else []
+        return {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
 
     def events(self, session: str) -> list[Event]:
         """What is readable of a session's trace, if this clone has it."""
-        if not (path := self.traces.get(session)):
+        if session not in self.traces:
             return []
+        path = self.git.state / "traces" / f"{session}.jsonl"
         rows = list(read_trace(path))
         events = [event for event in rows if event]
         problem = f"{counted(len(rows) - len(events), 'line')} of a trace could not be read: {path}"
@@ -83,7 +105,7 @@ class Ledger:
     def uncommitted(self) -> list[str]:
         """Sessions that no commit accounts for: under way, paused, or overtaken by a person's change."""
         known = {session for note in self.notes if note.figures for session in note.figures.sessions}
-        return sorted(self.traces.keys() - known)
+        return sorted(self.traces - known)
 
     def state(self, feature: Feature) -> State:
         passing = self.tip.passing

@@ -7,14 +7,16 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gate.features import Feature
-from overnight.picking import _unblocks as unblocks
+from overnight.picking import unblocks
 from overnight.reports.ledger import Ledger
+from overnight.reports.nights import Night
 
+FAILURES = (1, 2, 3)
 AMENDMENTS_STAY = timedelta(days=7)
 
 
 class Need(BaseModel):
-    kind: Literal["question", "approval", "blocked", "amendment"]
+    kind: Literal["run", "question", "approval", "blocked", "amendment"]
     id: str
     name: str
     text: str
@@ -23,14 +25,20 @@ class Need(BaseModel):
     """Unfinished features that wait for this one, directly or not."""
 
 
-def needs(ledger: Ledger, since: datetime | None) -> list[Need]:
-    """Questions and approvals first. Amendments are those of the past week, and any after `since`."""
+def needs(ledger: Ledger, night: Night | None) -> list[Need]:
+    """The most pressing first. Amendments are those of the past week, or of the last night."""
     blocked = [f for f in ledger.features.values() if f.blocked and f.id not in ledger.tip.passing]
     waiting = unblocks(ledger.tip) if blocked else {}
     found = [_blocked(ledger, feature, waiting.get(feature.id, 0)) for feature in blocked]
     found.sort(key=lambda need: (need.kind == "blocked", -need.holds_up))
     week = datetime.now(UTC) - AMENDMENTS_STAY
-    return [*found, *_amendments(ledger, min(week, since or week))]
+    return [*_stopped(night), *found, *_amendments(ledger, min(week, night.started) if night else week)]
+
+
+def _stopped(night: Night | None) -> Iterator[Need]:
+    """A run that points to `overnight status` stopped for blocked features, which speak for themselves."""
+    if night and night.status in FAILURES and "overnight status" not in night.stopped:
+        yield Need(kind="run", id="", name="", text=night.stopped, command="overnight run")
 
 
 def _blocked(ledger: Ledger, feature: Feature, holds_up: int) -> Need:

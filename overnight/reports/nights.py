@@ -24,6 +24,8 @@ class Night(BaseModel):
     ended: datetime | None
     """None while it runs, or if it was killed."""
     stopped: str = ""
+    status: int = 0
+    """The run's exit status."""
     notices: list[str] = []
     sessions: list[str]
     landed: list[Result]
@@ -56,13 +58,14 @@ def last_night(ledger: Ledger, run: Summary | None) -> Night | None:
             started=moment(run.started),
             ended=moment(run.ended) if run.ended else None,
             stopped=run.stopped,
+            status=run.status,
             notices=run.notices,
             sessions=run.sessions,
             landed=[Result(id=item.id, name=item.name) for item in run.landed],
             failed=[Result(id=item.id, name=item.name, text=item.text) for item in run.failed],
             asked=[Result(id=item.id, name=item.name, text=item.text) for item in run.questions],
             cost_usd=round(run.cost_usd, 4),
-            budget_usd=run.budget_usd,
+            budget_usd=run.budget_usd or None,
         )
     if not stretch:
         return None

@@ -60,7 +60,7 @@ def status(ledger: Ledger) -> Status:
         project=ledger.name,
         branch=ledger.home.branch,
         commit=tip.commit,
-        needs=needs(ledger, night.started if night else None),
+        needs=needs(ledger, night),
         total=len(ledger.features),
         passing=states["passing"],
         ready=states["ready"],

@@ -16,7 +16,7 @@ def print_status(status: Status) -> None:
     _needs(screen, status.needs)
     _progress(screen, status)
     if status.last_night:
-        _night(screen, status.last_night, status.running)
+        _night(screen, status.last_night, status)
     if status.running:
         screen.heading("Running", ("  overnight watch", "cyan"))
         for each in status.sessions:
@@ -31,7 +31,7 @@ def _needs(screen: Screen, needs: list[Need]) -> None:
     screen.row((f"Needs you ({len(needs)})", "bold yellow"))
     for need in needs[:MOST_NEEDS]:
         holds = f" (holds up {need.holds_up})" if need.holds_up else ""
-        label = (f"{NEEDS[need.kind]}{holds}: ", "red" if need.kind == "blocked" else "yellow")
+        label = (f"{NEEDS[need.kind]}{holds}: ", "red" if need.kind in ("run", "blocked") else "yellow")
         screen.row(label, (f"{need.id} {need.name}", "bold"), indent=2)
         screen.prose(need.text, indent=4, most=2 if need.kind == "blocked" else 8)
         screen.verbatim(f"$ {need.command}", "cyan", indent=4)
@@ -51,7 +51,8 @@ def _progress(screen: Screen, status: Status) -> None:
     screen.prose(f"{rest and f'{rest}. '}{dollars(status.cost_usd + status.uncommitted_usd)} spent in all.")
 
 
-def _night(screen: Screen, night: Night, running: bool) -> None:
+def _night(screen: Screen, night: Night, status: Status) -> None:
+    running, told = status.running, {need.text for need in status.needs}
     took = f", {duration((night.ended - night.started).total_seconds())}" if night.ended else ""
     under_way = running and not night.ended
     screen.heading("This run" if under_way else "Last run", (f"  {clock(night.started)}{took}", "dim"))
@@ -68,7 +69,7 @@ def _night(screen: Screen, night: Night, running: bool) -> None:
             screen.row((f"and {len(results) - MOST_RESULTS:,} before these", "dim"), indent=4)
     killed = "" if night.ended or running else "It was cut off. The next run carries on from there."
     for text in (night.stopped, killed, *night.notices[-MOST_RESULTS:]):
-        screen.prose(text, most=4)
+        screen.prose("" if text in told else text, most=4)
 
 
 def _ahead(screen: Screen, status: Status) -> None:

@@ -5,11 +5,15 @@ from datetime import datetime
 from gate.proofs import Check
 
 NEEDS = {
+    "run": "The last run stopped",
     "question": "Question",
     "approval": "Approval",
     "blocked": "Blocked",
     "amendment": "Amended check",
 }
+
+
+MEASURES = {"cost_usd": "cost", "seconds": "time", "steps": "steps"}
 
 
 def dollars(usd: float) -> str:
@@ -42,3 +46,17 @@ def sighting(check: Check) -> str:
     failed = check.seen_to_fail.failed
     how = f"{counted(len(failed), 'test')} failed" if failed else "it could not be loaded"
     return f"Seen to fail on {check.seen_to_fail.on}: {how}."
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
+def amount(measure: str, value: float) -> str:
+    return (
+        dollars(value)
+        if measure == "cost_usd"
+        else duration(value)
+        if measure == "seconds"
+        else f"{value:,.0f}"
+    )

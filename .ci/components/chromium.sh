@@ -1,0 +1,2 @@
+# The browser in which Playwright opens the report.
+apt_install chromium fonts-dejavu-core
