@@ -1,8 +1,9 @@
 """Setting up what the commands that write, test or call a model work with."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
+from importlib.util import find_spec
 
 from filelock import FileLock, Timeout
 
@@ -37,27 +38,53 @@ def models_for(settings: Settings) -> Models:
 async def open_workshop(
     git: Git, settings: Settings, purse: Purse, listener: Callable[[Event], None]
 ) -> AsyncIterator[Workshop]:
-    models = models_for(settings)
-    try:
-        async with open_gate(git, settings, models.secrets()) as gate:
-            yield Workshop(git, gate, models, settings, purse, listener)
-    finally:
-        await models.close()
+    async with AsyncExitStack() as stack:
+        access: Models | BadInput
+        try:
+            access = models_for(settings)
+            keys = access.secrets()
+            stack.push_async_callback(access.close)
+        except BadInput as missing:
+            if not settings.temporal:
+                raise
+            access, keys = missing, []  # The workers have keys of their own.
+        gate = await stack.enter_async_context(open_gate(git, settings, keys))
+        yield Workshop(git, gate, access, settings, purse, listener)
 
 
 @asynccontextmanager
 async def open_executor(
     shop: Workshop, settings: Settings, notice: Callable[[str], None]
 ) -> AsyncIterator[Executor]:
-    yield partial(session, shop=shop)
+    if not settings.temporal:
+        yield partial(session, shop=shop)
+        return
+    need_temporal()
+    from overnight.remote.dispatch import open_dispatch
+
+    async with open_dispatch(shop, settings, notice) as execute:
+        yield execute
+
+
+def need_temporal() -> None:
+    if not find_spec("temporalio"):
+        raise BadInput("Workers need an extra. Install Overnight as `overnight[temporal]`.")
 
 
 def model_name(shop: Workshop) -> str:
+    if _server(shop):
+        return shop.options.model or "of each worker"
     return shop.models.default
 
 
 def warm(shop: Workshop) -> None:
-    shop.models.warm()
+    if not _server(shop):
+        shop.models.warm()
+
+
+def _server(shop: Workshop) -> str | None:
+    """Where this workshop's sessions are sent, if anywhere."""
+    return shop.options.temporal if isinstance(shop.options, Settings) else None
 
 
 def open_branch(home: Home, secrets: Secrets | None = None) -> Branch:
@@ -84,4 +111,5 @@ def banner(shop: Workshop) -> str:
     """The first line of every command that spends money."""
     backend = shop.gate.sandboxes.backend
     sandbox = f"{backend} (unconfined)" if backend == "worktree" else backend
-    return f"Model {shop.models.default}, sandbox {sandbox}, budget ${shop.purse.usd:.2f}"
+    workers = f", workers at {_server(shop)}" if _server(shop) else ""
+    return f"Model {model_name(shop)}, sandbox {sandbox}, budget ${shop.purse.usd:.2f}{workers}"

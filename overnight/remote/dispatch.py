@@ -1,0 +1,211 @@
+"""The executor that sends each job to a worker."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+
+from pydantic import ValidationError
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.service import RPCError
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from coding_agent.job import Executor, Job, Outcome
+from coding_agent.workshop import Workshop
+from overnight.remote.connection import connect
+from overnight.remote.flight import RECORD, Flight, Link
+from overnight.remote.letters import Order
+from overnight.remote.parcels import Route
+from overnight.remote.shares import Shares
+from overnight.remote.travelling import travelling
+from overnight.remote.vetting import nothing
+from overnight.remote.workflow import WORKERS, JobWorkflow
+from overnight.settings import Settings
+from sandbox.disk import save
+from sandbox.errors import MachineFault
+from sandbox.threads import blocking, finish
+
+RECALL_SECONDS = 15
+LOOK_SECONDS = 2
+BUSY_SECONDS = 30
+PATIENCE_MINUTES = 30
+IDLE_RETURNS = 3
+
+
+@asynccontextmanager
+async def open_dispatch(
+    shop: Workshop, settings: Settings, notice: Callable[[str], None]
+) -> AsyncIterator[Executor]:
+    client = await connect(str(settings.temporal))
+    if not (name := shop.git.state / "repository").exists():
+        save(name, secrets.token_hex(8))
+    repository = name.read_text()
+    route = Route(shop.git, repository, [settings.temporal_remote] if settings.temporal_remote else [])
+    shares = Shares(shop.purse, settings.jobs)
+    link = Link(client, shop, repository, route, shares, settings.temporal_heartbeat_seconds, notice)
+    dispatch = Dispatch(link, settings)
+    async with Worker(
+        client,
+        task_queue=link.queue,
+        workflows=[JobWorkflow],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        # After a kill, the next run need not wait for the dead one's own queue.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+    ):
+        dispatch.pick_up()
+        watch = asyncio.create_task(dispatch.watch())
+        try:
+            yield dispatch.execute
+        finally:
+            watch.cancel()
+            await finish(dispatch.close())
+
+
+class Dispatch:
+    def __init__(self, link: Link, settings: Settings) -> None:
+        self.link = link
+        self.settings = settings
+        self.flying: dict[str, tuple[Flight, asyncio.Task[Outcome]]] = {}
+        self.inherited: set[str] = set()
+        """Sessions that an earlier run sent."""
+        self.too_dear: set[str] = set()
+        """Those of them whose shares this run's budget does not cover."""
+        self.deserted = ""
+        self.base: str | None = None
+
+    def pick_up(self) -> None:
+        """Follow what an earlier run left in flight. It spends money, asked for again or not."""
+        for path in sorted(self.link.shop.checkpoint("").glob(f"*/{RECORD}")):
+            try:
+                flight = Flight(self.link, path.parent.name)
+            except ValidationError:
+                path.unlink()
+                continue
+            if order := flight.record.order:
+                if order.share_usd > self.link.shares.free + 1e-6:
+                    self.too_dear.add(order.job.session)
+                self.inherited.add(order.job.session)
+                self.link.shares.hold(order.job.session, order.share_usd)
+                self._follow(flight, order)
+
+    async def execute(self, job: Job) -> Outcome:
+        route, idle = self.link.route, 0
+        if not (self.base or route.remotes):
+            await blocking(route.pack, job.base, None)  # Refuses what a new worker could never be sent.
+        self.base = job.base
+        while True:
+            if job.session not in self.flying:
+                flight = Flight(self.link, job.session)
+                if flight.record.outcome:
+                    return flight.accounted(job, flight.record.outcome)
+                if self.deserted:
+                    return flight.accounted(job, nothing(job, "fatal", self.deserted))
+                if not (share := await self.link.shares.take(job.session, job.limits.session_usd)):
+                    return flight.accounted(
+                        job, nothing(job, "paused", self.link.shop.purse.exhausted() or "")
+                    )
+                order = Order(
+                    repository=self.link.repository,
+                    job=job,
+                    share_usd=share,
+                    settings=travelling(self.settings),
+                )
+                flight.book(order)
+                self._follow(flight, order)
+            flight, following = self.flying[job.session]
+            try:
+                await asyncio.wait([following])
+            except asyncio.CancelledError:
+                await finish(_recall(flight, following))
+                raise
+            finally:
+                del self.flying[job.session]
+            # If it is over, its record has the outcome. What stopped it in an earlier run may be mended.
+            if self.deserted or job.session in self.inherited:
+                self.inherited.discard(job.session)
+                self.too_dear.discard(job.session)
+                continue
+            if (outcome := following.result()).kind != "paused":
+                return outcome
+            # It has used its share, and goes on from its checkpoint with another.
+            idle = 0 if flight.spent else idle + 1
+            if idle == IDLE_RETURNS:
+                return outcome.model_copy(update={"kind": "fault"})
+
+    async def watch(self) -> None:
+        """Recall what is no longer wanted, and say so when nothing is being served."""
+        since, told = time.monotonic(), ""
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            active = {name: flight for name, (flight, task) in self.flying.items() if not task.done()}
+            if gone := [name for name in active if name in self.too_dear or not active[name].path.exists()]:
+                await asyncio.gather(*(_recall(*self.flying[name]) for name in gone))
+                continue
+            waited = time.monotonic() - since
+            trouble = await self._trouble(list(active.values()), waited)
+            if trouble is None:
+                since = time.monotonic()
+            elif waited > PATIENCE_MINUTES * 60:
+                self.deserted = f"No session was served for {PATIENCE_MINUTES} minutes. {trouble}"
+                await self._recall_all()
+            elif trouble and trouble != told:
+                self.link.notice(told := trouble)
+
+    async def close(self) -> None:
+        await self._recall_all()
+        if self.base and self.link.route.remotes:
+            with suppress(MachineFault):
+                await blocking(self.link.route.tidy, self.base)
+
+    def _follow(self, flight: Flight, order: Order) -> None:
+        self.flying[order.job.session] = flight, asyncio.create_task(flight.follow(order))
+
+    async def _recall_all(self) -> None:
+        await asyncio.gather(*(_recall(*each) for each in self.flying.values()))
+
+    async def _trouble(self, flights: list[Flight], waited: float) -> str | None:
+        """None if a worker serves any of these, or there is none. Empty if it is too early to say."""
+        client, address = self.link.client, self.settings.temporal
+        try:
+            for flight in flights:
+                pending = (await flight.mailbox.handle.describe()).raw_description.pending_activities
+                if any(
+                    each.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED for each in pending
+                ):
+                    return None
+            if not flights:
+                return None
+            request = DescribeTaskQueueRequest(
+                namespace=client.namespace,
+                task_queue=TaskQueue(name=WORKERS),
+                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+            )
+            pollers = (await client.workflow_service.describe_task_queue(request)).pollers
+        except RPCError:
+            return (
+                f"Temporal at {address} does not answer. The run waits for it."
+                if waited > BUSY_SECONDS
+                else ""
+            )
+        # Temporal lists a worker for some minutes after it has gone.
+        if pollers and waited < BUSY_SECONDS:
+            return ""
+        advice = f"Start one with `overnight worker --temporal {address}`."
+        return f"No worker is polling for jobs: there is none, or all are busy. {advice}"
+
+
+async def _recall(flight: Flight, following: asyncio.Task[Outcome]) -> None:
+    """Cancel it, and wait a little for its checkpoint and the last of its trace."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(RECALL_SECONDS):
+            # It may not have been started yet, so ask until it ends.
+            while not following.done():
+                with suppress(RPCError):
+                    await flight.mailbox.handle.cancel()
+                await asyncio.wait([following], timeout=1)
+    following.cancel()
+    await asyncio.wait([following])

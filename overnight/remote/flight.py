@@ -1,0 +1,229 @@
+"""The run's side of one session: what it keeps on disk, and how it follows the order that is under way."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from pydantic import BaseModel
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import CancelledError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from coding_agent.job import Job, Outcome
+from coding_agent.workshop import Workshop
+from gate.progress import Figures
+from gate.text import line
+from harness.trace import Event, Trace, read_trace
+from overnight.remote.connection import may_pass
+from overnight.remote.letters import Checkpoint, Grant, Hello, Mailbox, News, Order, Picture, Result
+from overnight.remote.parcels import Route, wrap
+from overnight.remote.shares import Shares
+from overnight.remote.vetting import Refused, check_outcome, is_picture, nothing, tame_event, tame_outcome
+from overnight.remote.workflow import LONGEST, TRIES, JobWorkflow
+from sandbox.disk import save
+from sandbox.errors import BadInput, MachineFault
+from sandbox.threads import blocking
+
+RECORD = "remote.json"
+
+
+@dataclass(frozen=True)
+class Link:
+    """What a run's flights share."""
+
+    client: Client
+    shop: Workshop
+    repository: str
+    route: Route
+    shares: Shares
+    heartbeat_seconds: float
+    notice: Callable[[str], None]
+
+    @property
+    def queue(self) -> str:
+        """The task queue on which this run hosts its workflows."""
+        return f"overnight-run-{self.repository}"
+
+
+class Record(BaseModel):
+    order: Order | None = None
+    """The one that is under way."""
+    workflow: str = ""
+    answered: list[str] = []
+    checkpoint: str | None = None
+    outcome: Outcome | None = None
+    """Once the session is over."""
+
+
+class Flight:
+    def __init__(self, link: Link, session: str) -> None:
+        self.link = link
+        self.git = link.shop.git
+        self.path = link.shop.checkpoint(session) / RECORD
+        self.record = Record.model_validate_json(self.path.read_bytes()) if self.path.exists() else Record()
+        self.trace = Trace(self.git.state / "traces", session, "")
+        self.spent = 0.0
+        """Of the present order's share."""
+        self._seen: set[tuple[str, float]] = set()
+        self._costs: dict[str, float] = defaultdict(float)
+        for event in filter(None, read_trace(self.trace.path) if self.trace.path.exists() else ()):
+            self._count(event)
+
+    @property
+    def mailbox(self) -> Mailbox:
+        return Mailbox(self.link.client, self.record.workflow)
+
+    def book(self, order: Order) -> None:
+        """It is on disk before Temporal hears of it, so that no restart can send it twice."""
+        workflow = f"overnight-{order.repository}-{order.job.session}-{time.time_ns():x}"
+        self.record = Record(order=order, workflow=workflow, checkpoint=self.record.checkpoint)
+        save(self.path, self.record.model_dump_json())
+
+    async def follow(self, order: Order) -> Outcome:
+        """Start the order unless it has been, and see it to its end."""
+        try:
+            outcome = await self._through_outages(order)
+        except (MachineFault, OSError, RPCError, BadInput) as error:
+            with suppress(RPCError):
+                await self.mailbox.handle.terminate(reason="The run gave it up.")
+            refused = "A worker's answer was refused: " if isinstance(error, Refused) else ""
+            outcome = nothing(
+                order.job, "fatal" if isinstance(error, BadInput) else "fault", f"{refused}{error}"
+            )
+            if refused:
+                self.record.checkpoint = None
+        finally:
+            self.link.shares.release(order.job.session)
+        self.record.order, self.record.outcome = None, None if outcome.resumable else outcome
+        self._save()
+        return self.accounted(order.job, outcome)
+
+    def accounted(self, job: Job, outcome: Outcome) -> Outcome:
+        """With the cost that this side has counted, which includes the tries that were lost."""
+        costs = {phase: usd for phase, usd in self._costs.items() if usd}
+        counted = Figures(sessions=[job.session], cost_usd=sum(costs.values()), cost_by_phase=costs)
+        total = (job.work.figures if job.work else Figures()) + counted
+        outcome = outcome.model_copy(deep=True)
+        figures = outcome.work.figures
+        figures.sessions, figures.cost_usd, figures.cost_by_phase = (
+            total.sessions,
+            total.cost_usd,
+            total.cost_by_phase,
+        )
+        return outcome
+
+    async def _through_outages(self, order: Order) -> Outcome:
+        while True:
+            try:
+                await self._start(order)
+                return await self._read(order)
+            except RPCError as error:
+                if not may_pass(error):
+                    raise
+                await asyncio.sleep(1)
+
+    async def _start(self, order: Order) -> None:
+        with suppress(WorkflowAlreadyStartedError):
+            await self.link.client.start_workflow(
+                JobWorkflow.run,
+                args=[order.model_dump_json(), self.link.heartbeat_seconds],
+                id=self.record.workflow,
+                task_queue=self.link.queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                execution_timeout=LONGEST,
+                task_timeout=timedelta(seconds=5),
+            )
+
+    async def _read(self, order: Order) -> Outcome:
+        """Each letter may be read again, after a restart or an outage, to no further effect."""
+        job, tries, outcome, self.spent = order.job, [], None, 0.0
+        async for letter, content in self.mailbox.read():
+            if isinstance(letter, Hello):
+                tries.append(letter.sender)
+                if len(tries) > 2 * TRIES:
+                    raise Refused("it was taken up too often")
+                if letter.sender not in self.record.answered:
+                    await self._answer(order, letter)
+            elif isinstance(letter, News):
+                for event in letter.events:
+                    self._note(order, tame_event(event, job, str))
+            elif isinstance(letter, Picture) and is_picture(letter.name, job):
+                self.trace.path.with_name(letter.name).write_bytes(content)
+            # A worker that was given up for lost may wake, and has no say any more.
+            elif isinstance(letter, Checkpoint) and letter.sender in tries[-1:]:
+                with suppress(MachineFault):
+                    await blocking(self.link.route.receive, letter.parcel, content)
+                    self.record.checkpoint = letter.parcel.commit
+                    self._save()
+            elif isinstance(letter, Result) and letter.sender in tries[-1:]:
+                outcome = await self._take(job, letter, content)
+        return outcome or await self._without_result(job)
+
+    async def _answer(self, order: Order, hello: Hello) -> None:
+        job, route, purse, record = order.job, self.link.route, self.link.shop.purse, self.record
+        if record.answered:
+            self.link.notice(f"{job.feature.id} lost its worker, and goes on at {line(hello.worker, 80)}.")
+        if record.checkpoint and not self.git.resolve(f"{record.checkpoint}^{{commit}}"):
+            record.checkpoint = None
+        parents, works = [job.base, *filter(None, [record.checkpoint])], [job.work] if job.work else []
+        commit = await blocking(wrap, self.git, parents, works)
+        parcel, pack = await blocking(route.send, commit, has=hello.has, push=bool(route.remotes))
+        shallow = self.git.common / "shallow"
+        grant = Grant(
+            sender=hello.sender,
+            usd=order.share_usd - self.spent,
+            seconds=purse.deadline - time.time() if purse.deadline < math.inf else None,
+            parcel=parcel,
+            checkpoint=record.checkpoint,
+            shallow=shallow.read_text().split() if shallow.exists() else [],
+        )
+        await self.mailbox.send_packed(grant, pack)
+        record.answered.append(hello.sender)
+        self._save()
+
+    def _note(self, order: Order, event: Event) -> None:
+        self.spent += event.cost_usd
+        self.link.shares.hold(order.job.session, order.share_usd - self.spent)
+        if (event.span, event.at) not in self._seen:
+            self._count(event)
+            self.link.shop.purse.charge(event.cost_usd)
+            with self.trace.path.open("a", encoding="utf-8") as file:
+                file.write(event.model_dump_json(exclude_defaults=True) + "\n")
+            self.link.shop.listener(event)
+
+    def _count(self, event: Event) -> None:
+        self._seen.add((event.span, event.at))
+        self._costs[event.phase] += event.cost_usd
+
+    async def _take(self, job: Job, result: Result, pack: bytes) -> Outcome:
+        outcome = tame_outcome(result.outcome, self.link.shop.gate.secrets.redact)
+        if outcome.resumable:
+            return nothing(job, outcome.kind, outcome.reason)
+        if result.parcel:
+            await blocking(self.link.route.receive, result.parcel, pack)
+        await blocking(check_outcome, self.git, job, outcome)
+        outcome.work.feature = job.feature
+        return outcome
+
+    async def _without_result(self, job: Job) -> Outcome:
+        try:
+            await self.mailbox.handle.result()
+        except WorkflowFailureError as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            if isinstance(cause, CancelledError):
+                return nothing(job, "paused", "It was recalled.")
+            return nothing(job, "fault", f"No worker finished it: {line(str(cause), 500)}")
+        return nothing(job, "fault", "Its worker gave no result.")
+
+    def _save(self) -> None:
+        # The backlog deletes the folder of a job that is no longer wanted.
+        if self.path.exists():
+            save(self.path, self.record.model_dump_json())

@@ -1,0 +1,128 @@
+"""One worker's try at an order: the same session that a local run has, between a Grant and a Result."""
+
+import asyncio
+import secrets
+import socket
+from contextlib import suppress
+from dataclasses import replace
+
+from temporalio.service import RPCError
+
+from coding_agent.job import Kind, Outcome
+from coding_agent.session import session
+from coding_agent.workshop import Workshop
+from overnight.remote import checkpoints
+from overnight.remote.courier import Courier
+from overnight.remote.letters import Grant, Hello, Mailbox, Order, Result
+from overnight.remote.parcels import wrap
+from overnight.remote.premises import Premises
+from overnight.remote.vetting import nothing, tame_outcome
+from sandbox.disk import save
+from sandbox.errors import BadInput, MachineFault
+from sandbox.threads import blocking, finish
+
+ANSWER_SECONDS = 120
+"""How long a job may hold a place here while its run is silent."""
+LAST_WORDS_SECONDS = 10
+NEWEST = "refs/heads/newest"
+
+
+class Serving:
+    def __init__(self, premises: Premises, mailbox: Mailbox, order: Order) -> None:
+        self.premises = premises
+        self.mailbox = mailbox
+        self.order = order
+        self.job = order.job
+        self.sender = secrets.token_hex(8)
+        self.route = premises.route(order)
+
+    async def run(self) -> Outcome:
+        try:
+            if not (grant := await self._arrive()):
+                outcome = nothing(self.job, "paused", "The run did not answer the worker.")
+            else:
+                async with self.premises.workshop(self.order) as shop:
+                    return await self._serve(shop, grant)
+        except (MachineFault, OSError, BadInput) as error:
+            kind: Kind = "fatal" if isinstance(error, BadInput) else "fault"
+            outcome = nothing(self.job, kind, f"On the worker {socket.gethostname()}: {error}")
+        await self.mailbox.send(Result(sender=self.sender, outcome=outcome))
+        return outcome
+
+    async def _arrive(self) -> Grant | None:
+        git = self.route.git
+        # One at a time, so that no two jobs ask for the same commits.
+        async with self.premises.alone(self.order.repository):
+            await self.mailbox.send(
+                Hello(sender=self.sender, worker=socket.gethostname(), has=git.resolve(NEWEST))
+            )
+            if not (answer := await self._answer()):
+                return None
+            grant, pack = answer
+            if grant.shallow:
+                cut = git.common / "shallow"
+                known = cut.read_text().split() if cut.exists() else []
+                save(cut, "".join(f"{commit}\n" for commit in dict.fromkeys([*known, *grant.shallow])))
+            await blocking(self.route.receive, grant.parcel, pack)
+            git("update-ref", NEWEST, self.job.base)
+        return grant
+
+    async def _answer(self) -> tuple[Grant, bytes] | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                async for letter, pack in self.mailbox.read():
+                    if isinstance(letter, Grant) and letter.sender == self.sender:
+                        return letter, pack
+        return None
+
+    async def _serve(self, shop: Workshop, grant: Grant) -> Outcome:
+        job, courier = self.job, Courier(self.mailbox, self.route, shop, self.job, grant)
+        carrying = asyncio.create_task(courier.carry())
+        began = False
+        try:
+            if grant.checkpoint:
+                await checkpoints.unpack(shop, job, grant.checkpoint)
+            began = True
+            outcome = await session(job, replace(shop, purse=courier.share, listener=courier.listen))
+            if outcome.resumable:
+                await self._keep(shop, courier)
+            courier.close()
+            await asyncio.shield(carrying)
+            await self._report(shop, courier, outcome)
+            return outcome
+        except BaseException:
+            await finish(self._last_words(shop, courier, carrying, keep=began))
+            raise
+        finally:
+            carrying.cancel()
+            checkpoints.forget(shop, job.session)
+            traces = shop.git.state / "traces"
+            for path in [*traces.glob(f"{job.session}.jsonl"), *traces.glob(f"{job.session}-*")]:
+                path.unlink()
+
+    async def _keep(self, shop: Workshop, courier: Courier) -> None:
+        with suppress(MachineFault):
+            if tree := await checkpoints.files(shop, self.job):
+                courier.keep(tree)
+
+    async def _last_words(
+        self, shop: Workshop, courier: Courier, carrying: asyncio.Task[None], *, keep: bool
+    ) -> None:
+        """It was recalled, or this worker is stopping. Whoever is next goes on from this very step."""
+        with suppress(TimeoutError, RPCError, OSError):
+            async with asyncio.timeout(LAST_WORDS_SECONDS):
+                if keep:
+                    await self._keep(shop, courier)
+                courier.close()
+                await carrying
+
+    async def _report(self, shop: Workshop, courier: Courier, outcome: Outcome) -> None:
+        result, pack = (
+            Result(sender=self.sender, outcome=tame_outcome(outcome, shop.gate.secrets.redact)),
+            b"",
+        )
+        if not outcome.resumable:
+            commit = await blocking(wrap, shop.git, [], [outcome.work])
+            push = courier.grant.parcel.pushed
+            result.parcel, pack = await blocking(self.route.send, commit, has=self.job.base, push=push)
+        await courier.send(result, pack)
