@@ -142,7 +142,7 @@ def test_work_that_is_overtaken_again_and_again_runs_alone_and_then_gives_up(wor
 
 def test_jobs_share_one_budget(world):
     world.init(*map(feature, range(1, 7)))
-    one_dollar = tokens(input=0, cache_read=0, cache_write=0, output=50_000)
+    one_dollar = tokens(input=1, cache_read=0, cache_write=0, output=50_000)
     world.model.on("Plan", [bash(f"echo {number}") + one_dollar for number in range(50)])
     world.overnight("run", "--budget", "4", status=3)
     assert 4 <= len(world.server.requests) <= 4 + 2
