@@ -1,5 +1,7 @@
 """The first message, which saves the agent its turns of orientation. Its size is bounded."""
 
+import re
+
 from coding_agent.desk import Desk, prompt
 from coding_agent.workshop import Workshop
 from gate.features import Feature
@@ -9,11 +11,18 @@ from gate.progress import Note, read_notes
 from gate.project import Project
 from gate.skills import SKILL, read_skills
 from gate.text import clip, line
+from sandbox.git import decode
 from sandbox.protocol import Sandbox
 
 WHOLE_SPEC = 8000
 """Characters. A spec up to this size is shown whole, in the part that sessions share through the cache."""
 PROGRESS_TAIL = 12_000
+SHARED_BYTES = 6000
+CONVENTIONS = "ai/conventions/"
+FIXTURE = re.compile(
+    r"^(?!.*(/(data|testdata|fixtures)/|/test_|[._](test|spec)\.)).*\.(py|[cm]?[jt]sx?|go|rs|rb|sh)$"
+)
+"""Code that is neither a test of the project's own suite nor the data that one reads."""
 MOST_SKILLS, SKILLS_CHARACTERS = 50, 10_000
 
 
@@ -37,7 +46,7 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
         total=len(base.features),
         feature=feature.but(test_case=clip(feature.test_case, 8000), notes=clip(feature.notes, 6000)),
         spec=spec_part(base, feature),
-        dependents=[line(f"{other.id} {other.name}: {other.test_case}", 240) for other in dependents[:5]],
+        dependents=[line(f"{other.id} {other.name}: {other.test_case}", 500) for other in dependents[:5]],
         lessons=[f"{note.what}: {clip(note.text, 2500)}" for note in lessons[-3:]],
     )
     return [await overview(desk, box), particular]
@@ -61,8 +70,30 @@ async def project_overview(shop: Workshop, base: Project, box: Sandbox) -> str:
         if whole
         else clip(base.spec.context(f.spec for f in base.features.values()), WHOLE_SPEC),
         whole=whole,
+        shared=_shared(base),
         skills=_skills(base),
     )
+
+
+def _shared(project: Project) -> dict[str, str]:
+    """The conventions and fixtures that nearly every session would fetch: the smallest, while they fit."""
+    checks = project.checks
+    wanted = [
+        path
+        for path, entry in project.files.items()
+        if entry.mode.startswith("100")
+        and (path.startswith(CONVENTIONS) or (FIXTURE.search(path) and checks.is_test_side(path)))
+        and not checks.runner_for(path)
+    ]
+    ids = "".join(f"{project.files[path].id}\n" for path in wanted).encode()
+    sizes = project.git("cat-file", "--batch-check=%(objectsize)", input=ids).split() if wanted else []
+    room, fitting = SHARED_BYTES, []
+    for size, path in sorted(zip(map(int, sizes), wanted, strict=True)):
+        if size and (room := room - size - len(path) - 25) >= 0:
+            fitting.append(path)
+    contents = project.git.blobs(project.files[path].id for path in sorted(fitting))
+    texts = zip(sorted(fitting), (decode(content or b"").strip() for content in contents), strict=True)
+    return {path: text for path, text in texts if "\0" not in text}
 
 
 def _skills(project: Project) -> list[str]:
@@ -82,4 +113,4 @@ def spec_part(project: Project, feature: Feature) -> str:
 
 
 def _gist(note: Note, width: int) -> str:
-    return line(f"{note.feature} {note.what}: {note.text or note.title}", width)
+    return line(f"{note.feature} {note.what}: {note.text or note.title}".removeprefix("- "), width)
