@@ -8,6 +8,7 @@ from gate.text import few
 from overnight.aftermath import NO_APPRISE
 from overnight.home import Home
 from overnight.run import Scope
+from overnight.spec_source import spec_changed
 from sandbox.errors import BadInput
 
 
@@ -25,9 +26,8 @@ def checked(scope: Scope, tip: Project) -> Scope:
 
 
 def warnings(home: Home) -> Iterator[str]:
-    tip = home.tip()
-    layout, planned = tip.layout, tip.listed.planned_spec
-    if planned and planned != home.git.resolve(f"{tip.commit}:{layout.spec}"):
+    layout = home.tip().layout
+    if spec_changed(home):
         yield "The spec has changed since the last plan. `overnight replan` brings the list up to date."
     if home.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", layout.features):
         yield f"Uncommitted changes to {layout.features} don't count. Commit them to be heard."

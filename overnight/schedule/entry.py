@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 from dataclasses import asdict, dataclass
 from datetime import datetime, time, timedelta
 from pathlib import Path
@@ -48,6 +49,11 @@ class Entry:
     @property
     def day_names(self) -> str:
         return ",".join(DAYS[day][:3].title() for day in self.days)
+
+    @property
+    def words(self) -> str:
+        days = "daily" if len(self.days) == len(DAYS) else f"on {self.day_names}"
+        return f"{shlex.join(['overnight', 'run', *self.options])}, at {self.at} {days}"
 
     def after(self, now: datetime) -> datetime:
         """The next start."""

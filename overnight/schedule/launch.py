@@ -1,0 +1,43 @@
+"""The command that a scheduler runs, and the variables that go with it. No key is among them."""
+
+import os
+import re
+import sys
+
+from gate.secrets import Secrets
+from overnight.schedule.entry import Entry
+
+CARRIED = re.compile(
+    r"HOME|LANG|XDG_(CONFIG|CACHE|STATE|DATA)_HOME|DOCKER_(HOST|CONTEXT)|OLLAMA_HOST|SSL_CERT_(FILE|DIR)"
+    r"|(ANTHROPIC|OPENAI)_BASE_URL|(?i:(https?|no)_proxy|npm_config_registry)|(REQUESTS|CURL)_CA_BUNDLE"
+    r"|NODE_EXTRA_CA_CERTS|GOPROXY|PIP_(CERT|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)|OVERNIGHT_\w+",
+    re.ASCII,
+)
+SECRET_NAME = re.compile(r"_KEY$|_TOKEN$|^OVERNIGHT_(NOTIFY|AFTER_RUN|MCP)")
+SECRET_ADDRESS = re.compile(r"://[^/\s]*@|://\S*\?|^[^/\s]+:[^/\s]*@")
+"""An address with a password or a query, where tokens go."""
+
+
+def command(entry: Entry, verb: str = "start") -> list[str]:
+    # -P keeps whatever folder it starts in out of Python's imports.
+    overnight = [sys.executable, "-P", "-m", "overnight"]
+    return [*overnight, "schedule", verb, "--at", entry.at, "-C", entry.root, *entry.options]
+
+
+def fits(word: str) -> bool:
+    """Whether an entry can hold it: a line break would end one."""
+    return not re.search("[\x00-\x1f\x7f\ud800-\udfff]", word)
+
+
+def holds_secret(text: str) -> bool:
+    keys = [value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_TOKEN"))]
+    return bool(SECRET_ADDRESS.search(text) or Secrets(keys).find("", text))
+
+
+def variables() -> tuple[dict[str, str], list[str]]:
+    """What makes a run in this shell what it is, and the names that are left out for their secrets."""
+    folders = (folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder))
+    found = {name: value for name, value in sorted(os.environ.items()) if value and CARRIED.fullmatch(name)}
+    secret = [name for name, value in found.items() if SECRET_NAME.search(name) or holds_secret(value)]
+    carried = {name: value for name, value in found.items() if name not in secret}
+    return {"PATH": os.pathsep.join(dict.fromkeys(folders)), **carried}, secret

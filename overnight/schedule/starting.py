@@ -1,0 +1,68 @@
+"""What happens when the scheduler fires, and the rehearsal of it."""
+
+import os
+import sys
+import time
+from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from platformdirs import user_log_path
+
+from overnight.schedule.entry import name_of
+from overnight.schedule.when import parse_clock, too_late
+from sandbox.errors import BadInput
+
+if TYPE_CHECKING:
+    from overnight.home import Home
+
+KEPT_DAYS = 30
+
+
+def logs_of(root: Path) -> Path:
+    """Outside the repository, so that there is a log even if that is gone."""
+    return user_log_path("overnight") / name_of(root)
+
+
+def start(root: Path, at: str, until: str | None, options: list[str]) -> None:
+    """Become `overnight run`, with its output in tonight's log."""
+    now = datetime.now()
+    try:
+        _log_to(logs_of(root) / f"{now:%Y-%m-%d}.log")
+        os.write(1, f"== {now:%Y-%m-%d %H:%M:%S}\n".encode())
+    except OSError as error:
+        print(f"overnight: there is no log tonight: {error}", file=sys.stderr)
+    if until and too_late(parse_clock(at), parse_clock(until), now):
+        print(f"Skipped: the machine was not awake between {at} and {until}.")
+        return
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "overnight", "run", "-C", str(root), *options])
+
+
+def _log_to(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for old in path.parent.glob("*.log"):
+        if old.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
+            old.unlink()
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    for stream in (1, 2):
+        os.dup2(log, stream)
+
+
+async def check(home: "Home", feature: str | None) -> str:
+    """The banner of a run that has all it needs. No model is asked."""
+    from harness.budget import Purse
+    from overnight.aftermath import NO_APPRISE
+    from overnight.equipment import banner, open_workshop
+    from overnight.preflight import checked
+    from overnight.run import Scope
+
+    settings, tip = home.settings, home.tip()
+    checked(Scope(features=(feature,) if feature else None), tip)
+    if settings.notify and not find_spec("apprise"):
+        raise BadInput(NO_APPRISE)
+    async with (
+        open_workshop(home.git, settings, Purse(settings.budget.run_usd), lambda event: None) as shop,
+        shop.gate.sandboxes.open(tip.commit),
+    ):
+        return banner(shop)

@@ -1,0 +1,41 @@
+"""Times and days, as people type them."""
+
+import re
+from datetime import datetime, time, timedelta
+
+from overnight.schedule.entry import DAYS
+from sandbox.errors import BadInput
+
+NAMED = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
+
+
+def parse_clock(text: str) -> time:
+    try:
+        return datetime.strptime(text.strip(), "%H:%M").time()
+    except ValueError:
+        raise BadInput(f"{text!r} is not a time. Write it as HH:MM, such as 01:00.") from None
+
+
+def parse_days(text: str) -> list[int]:
+    """Names and ranges. A range may run over the end of the week, as in `fri-mon`."""
+    days: set[int] = set()
+    for part in re.split(r"[,\s]+", re.sub(r"\s*[-–]\s*", "-", text.lower()).strip(", \t")):
+        first, dash, last = NAMED.get(part, part).partition("-")
+        start, end = _day(first, text), _day(last if dash else first, text)
+        days.update((start + ahead) % 7 for ahead in range((end - start) % 7 + 1))
+    return sorted(days)
+
+
+def _day(name: str, text: str) -> int:
+    for number, day in enumerate(DAYS):
+        if len(name) >= 2 and day.startswith(name):
+            return number
+    raise BadInput(f"{text!r} names no days. Write them as mon-fri, or as sat,sun.")
+
+
+def too_late(at: time, until: time, now: datetime) -> bool:
+    """Whether `now` is outside the night, as when a machine that slept through it makes up for the start."""
+    # A timer may fire a moment early.
+    start = datetime.combine(now.date(), at) - timedelta(seconds=30)
+    day = timedelta(days=1)
+    return (now - start) % day >= (datetime.combine(now.date(), until) - start) % day
