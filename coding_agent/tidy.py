@@ -1,12 +1,41 @@
-"""Running the project's formatters in the agent's sandbox, before a check is frozen and before the gate."""
+"""Running the project's formatters and pre-commit hook in the agent's sandbox. Their fixes are kept."""
 
 from coding_agent.desk import Desk
+from gate.hooks import Hook, find_hook
+from gate.judge import Fault
 from sandbox.protocol import Sandbox
 
 
 async def tidy(desk: Desk, box: Sandbox) -> bool:
     """Whether anything ran that may have changed files. What can't be formatted is left to `lint`."""
-    commands = desk.base.checks.format
+    commands, hook = desk.base.checks.format, find_hook(desk.base)
     for command in commands:
         await box.run(f"(\n{command}\n)", desk.job.limits.command_seconds)
-    return bool(commands)
+    desk.objection = await _objection(desk, box, hook) if hook else None
+    return bool(commands or hook)
+
+
+async def _objection(desk: Desk, box: Sandbox, hook: Hook) -> Fault | None:
+    seconds, before = desk.job.limits.command_seconds, await box.snapshot()
+    result = await hook.run(box, seconds)
+    # While only the check is written, a hook that runs tests or checks types is bound to fail.
+    if result.ok or not desk.work.summary:
+        return None
+    # A hook that fixes files usually fails as well, to have them looked at.
+    if await box.snapshot() != before and (result := await hook.run(box, seconds)).ok:
+        return None
+    if not await _passes_on_base(desk, hook):
+        text = f"The hook {hook.name} fails in the sandbox even with no change, so it blocks nothing."
+        desk.trace.add("gate", phase="Gate", text=text, result=result.output[-2000:])
+        return None
+    how = "rejects this change" if result.status else "timed out on this change"
+    text = f"The repository's hook {hook.name} {how}. To mend a frozen check, call amend_check on it first."
+    return Fault(text=text, output=result.output)
+
+
+async def _passes_on_base(desk: Desk, hook: Hook) -> bool:
+    """It may need a tool or a network that no sandbox has. The agent's own sandbox proves nothing."""
+    async with desk.shop.gate.bench(desk.base, desk.base.commit) as bench:
+        return (
+            await bench.prepare() is None and (await hook.run(bench.box, desk.job.limits.command_seconds)).ok
+        )

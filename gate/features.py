@@ -3,12 +3,13 @@
 import graphlib
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from gate.documents import parse_json, validate
+from gate.spec import Spec
 from sandbox.errors import BadInput
 
 VERSION = 1
@@ -48,6 +49,10 @@ class Feature(BaseModel):
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
+    def reopened(self) -> Self:
+        """To be built from the start, with nothing counted against it and nothing approved."""
+        return self.but(passes=False, attempts=0, blocked=None, awaiting=[], approved=[])
+
 
 class FeatureList(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
@@ -57,6 +62,8 @@ class FeatureList(BaseModel):
     planned_spec: str | None = Field(default=None, exclude_if=absent)
     """The blob id of the spec that the list was last planned from."""
     features: list[Feature]
+    planned_sections: dict[str, str] = Field(default={}, exclude_if=absent)
+    """That spec's `gists`, which tell what has changed even in a clone that lacks the blob."""
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> Self:
@@ -77,6 +84,9 @@ class FeatureList(BaseModel):
 
     def with_features(self, features: Sequence[Feature]) -> Self:
         return self.model_copy(update={"features": list(features)})
+
+    def planned_from(self, blob: str, spec: Spec) -> Self:
+        return self.model_copy(update={"planned_spec": blob, "planned_sections": spec.gists})
 
 
 def flaw(features: Sequence[Feature]) -> str | None:
@@ -101,3 +111,18 @@ def flaw(features: Sequence[Feature]) -> str | None:
 def next_id(taken: Sequence[str]) -> str:
     numbers = [int(found[1]) for id in taken if (found := re.fullmatch(r"[Ff](\d+)", id))]
     return f"F{max(numbers, default=0) + 1:03}"
+
+
+def without(features: Iterable[Feature], ids: set[str]) -> list[Feature]:
+    """What depended on one of these now depends on what that one did."""
+    listed = {feature.id: feature for feature in features}
+
+    def needs(feature: Feature) -> list[str]:
+        found, seen = list(feature.depends_on), set(feature.depends_on)
+        for id in found:
+            further = [each for each in listed[id].depends_on if each not in seen] if id in ids else []
+            found += further
+            seen.update(further)
+        return [id for id in found if id not in ids]
+
+    return [feature.but(depends_on=needs(feature)) for id, feature in listed.items() if id not in ids]

@@ -6,12 +6,17 @@ from gate.progress import Note
 from gate.project import Project
 from gate.records import Change
 from gate.text import few
+from sandbox.git import Git
+
+
+def base_commit(git: Git, base: str) -> str | None:
+    return git.resolve(f"refs/heads/{base}") or git.resolve(f"refs/remotes/origin/{base}")
 
 
 def take_in(branch: Branch, base: str) -> None:
     """The result waits as pending, to be audited before it is delivered."""
     git, tip = branch.git, branch.tip()
-    commit = git.resolve(f"refs/heads/{base}") or git.resolve(f"refs/remotes/origin/{base}")
+    commit = base_commit(git, base)
     fork = commit and git.ask("merge-base", tip.commit, commit)
     if not commit or not fork or fork == commit:
         return
@@ -29,10 +34,22 @@ def take_in(branch: Branch, base: str) -> None:
 
 
 def _shared(tip: Project, base: str, fork: str) -> str:
-    """The newest of our commits whose work `base` holds. After a squash only the progress file tells."""
+    """A commit with all that both sides have had. After a squash only the progress file tells."""
     git, path = tip.git, tip.layout.progress
-    theirs = git.resolve(f"{base}:{path}")
-    if theirs is None or theirs == git.resolve(f"{fork}:{path}"):
+    ours = dict(_versions(git, path, "--first-parent", tip.commit, f"^{base}"))
+    squashed = next((ours[blob] for blob, _ in _versions(git, path, base, f"^{fork}") if blob in ours), None)
+    if squashed is None:
         return fork
-    found = git("log", "--format=%H", f"--find-object={theirs}", tip.commit, f"^{base}", "--", path)
-    return found.split()[-1] if found else fork
+    if git.contains(squashed, fork):
+        return squashed
+    # What was taken in after that commit is shared too.
+    tree, _ = combine(git, git("merge-base", squashed, fork), fork, squashed)
+    return git.commit(tree, [fork], "What both sides have had")
+
+
+def _versions(git: Git, path: str, *span: str) -> list[tuple[str, str]]:
+    """Each blob that this file has been, with the commit that made it so, newest first."""
+    commits = git("rev-list", *span, "--", path).split()
+    names = "".join(f"{commit}:{path}\n" for commit in commits).encode()
+    blobs = git("cat-file", "--batch-check=%(objectname)", input=names).split("\n") if commits else []
+    return list(zip(blobs, commits, strict=True))

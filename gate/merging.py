@@ -7,7 +7,8 @@ the audit that follows reopens each feature that lost something, and its check g
 import tempfile
 from pathlib import Path
 
-from gate.features import Feature, flaw
+from gate.documents import Shape
+from gate.features import Feature, FeatureList, flaw, next_id
 from gate.project import Project
 from sandbox.git import Entry, Git
 
@@ -15,7 +16,7 @@ from sandbox.git import Entry, Git
 def combine(git: Git, base: str, person: str, work: str) -> tuple[str, list[str]]:
     """The tree with both sides' changes since `base`, and the files in which the person's lines won."""
     tree, conflicts = git.merge(base, person, work)
-    sides = _, theirs, ours = [Project.at(git, commit) for commit in (base, person, work)]
+    sides = old, theirs, ours = [Project.at(git, commit) for commit in (base, person, work)]
     layout = ours.layout
     overruled = [path for path in conflicts if not layout.is_record(path)]
     mended: dict[str, Entry | str | None] = {path: _lines(git, path, *sides) for path in overruled}
@@ -27,24 +28,59 @@ def combine(git: Git, base: str, person: str, work: str) -> tuple[str, list[str]
         added = added.removeprefix(had)
         mended[layout.progress] = has if added in has else has + added
     # Entries of the list look so much alike that a clean merge by lines can put a change in the wrong one.
-    if len({side.records.get(layout.features) for side in sides} - {None}) == 3:
-        mended[layout.features] = theirs.listed.with_features(_features(*sides)).text()
+    lists = [side.records.get(layout.features) for side in sides]
+    if len(set(lists)) == 3 and all(lists[1:]):
+        earlier = old.listed if lists[0] else FeatureList(features=[])
+        mended[layout.features] = merge_lists(earlier, theirs.listed, ours.listed).text()
     return git.edit(tree, mended), overruled
 
 
-def _features(old: Project, theirs: Project, ours: Project) -> list[Feature]:
-    merged = []
-    for id, feature in theirs.features.items():
-        if id in old.features and id not in ours.features:
-            continue
-        if id in old.features:
-            before, person, work = (dict(side.features[id]) for side in (old, theirs, ours))
-            feature = feature.but(**{key: work[key] for key in work if person.get(key) == before.get(key)})
-        merged.append(feature)
-    merged += [f for id, f in ours.features.items() if id not in old.features and id not in theirs.features]
-    ids = {feature.id for feature in merged}
-    merged = [feature.but(depends_on=[id for id in feature.depends_on if id in ids]) for feature in merged]
-    return list(theirs.features.values()) if flaw(merged) else merged
+def merge_lists(old: FeatureList, person: FeatureList, work: FeatureList) -> FeatureList:
+    """Field by field. Where both changed one, the person wins. What either side dropped stays dropped."""
+    before, ours = _by_id(old), _by_id(work)
+    theirs = _renumbered(before, _by_id(person), ours)
+    reordered = [id for id in theirs if id in before] != [id for id in before if id in theirs]
+    merged: dict[str, Feature] = {}
+    for id in theirs | ours if reordered or theirs.keys() - before.keys() else ours | theirs:
+        if id in theirs and id in ours:
+            merged[id] = _fields(before.get(id, theirs[id]), theirs[id], ours[id])
+        elif id not in before:
+            merged[id] = theirs.get(id) or ours[id]
+    features = [f.but(depends_on=[id for id in f.depends_on if id in merged]) for f in merged.values()]
+    if flaw(features):
+        # Each side added half of a cycle.
+        needs = {id: [each for each in theirs[id].depends_on if each in merged] for id in theirs}
+        features = [f.but(depends_on=needs.get(f.id, f.depends_on)) for f in features]
+    return _fields(old, person, work).with_features(features)
+
+
+def _by_id(listed: FeatureList) -> dict[str, Feature]:
+    return {feature.id: feature for feature in listed.features}
+
+
+def _fields(old: Shape, person: Shape, work: Shape) -> Shape:
+    before, theirs = dict(old), dict(person)
+    return person.model_copy(update={key: new for key, new in work if theirs.get(key) == before.get(key)})
+
+
+def _renumbered(
+    before: dict[str, Feature], theirs: dict[str, Feature], ours: dict[str, Feature]
+) -> dict[str, Feature]:
+    """Where both sides gave one id to different new features, the person's gets another: ours has records."""
+    added = {id.lower(): feature for id, feature in ours.items() if id not in before}
+    new: dict[str, str] = {}
+    fresh = next_id([*before, *theirs, *ours])
+    for id, feature in theirs.items():
+        twin = added.get(id.lower())
+        if twin and (twin.name == feature.name or twin.fingerprint == feature.fingerprint):
+            new[id] = twin.id
+        elif twin:
+            new[id], fresh = fresh, next_id([fresh])
+    renamed = (
+        f.but(id=new.get(f.id, f.id), depends_on=[new.get(id, id) for id in f.depends_on])
+        for f in theirs.values()
+    )
+    return {feature.id: feature for feature in renamed}
 
 
 def _lines(git: Git, path: str, old: Project, theirs: Project, ours: Project) -> Entry | None:

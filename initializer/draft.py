@@ -1,6 +1,6 @@
 """The list and the checks that the Initializer builds up, and its tools for that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -30,10 +30,13 @@ class AddFeatures(Arguments):
 
 
 class Draft:
-    def __init__(self, spec: Spec, given: Sequence[Feature] = ()) -> None:
+    def __init__(self, spec: Spec, given: Sequence[Feature] = (), chosen: Checks | None = None) -> None:
         self.spec = spec
-        self.features = {feature.id: feature for feature in given}
-        self.checks = Checks()
+        self.given = {feature.id: feature for feature in given}
+        self.features = dict(self.given)
+        self.checks = chosen or Checks()
+        self.chosen = {name: getattr(self.checks, name) for name in sorted(self.checks.model_fields_set)}
+        """What the user has set under `[checks]`. It stays as it is."""
         self.settled = {key(section.title) for section in spec.sections if given}
         """The sections that need no further feature."""
 
@@ -51,31 +54,48 @@ class Draft:
 
     async def add_features(self, given: AddFeatures) -> str:
         batch: dict[str, Feature] = {}
-        named = [proposed.id for proposed in given.features if proposed.id]
+        # Ids that differ only in letter case are one id.
+        known = {id.lower(): id for id in self.features}
+        fresh = next_id([*self.taken(), *(proposed.id or "" for proposed in given.features)])
         for proposed in given.features:
-            id = proposed.id or next_id([*self.features, *batch, *named])
-            if id in batch:
+            if not (id := proposed.id):
+                id, fresh = fresh, next_id([fresh])
+            if (id := known.setdefault(id.lower(), id)) in batch:
                 raise ToolError(f"Nothing was added: the id {id} is a duplicate within this batch.")
-            fields = proposed.model_dump() | {"id": id, "spec": self._section(proposed.spec)}
-            batch[id] = Feature(**fields)
-        context = [self._section(name) for name in given.context_sections]
+            fields = proposed.model_dump() | {"id": id, "spec": self.section(proposed.spec)}
+            batch[id] = self.admit(Feature(**fields))
+        context = [self.section(name) for name in given.context_sections]
         if len(self.features | batch) > MOST_FEATURES:
             raise ToolError(f"Nothing was added: a list holds at most {MOST_FEATURES:,} features.")
         replaced = [id for id in batch if id in self.features]
-        self.features |= batch
+        self.store(batch)
         self.settled |= {key(title) for title in context if title}
         also = f" These replaced earlier ones with their ids: {few(replaced)}." if replaced else ""
         return f"Stored {few(list(batch), 30) or 'no feature'}. The list has {len(self.features)}.{also}"
 
-    async def set_checks(self, given: Checks) -> str:
-        if not given.runners:
-            raise ToolError('Give at least one runner, such as {"preset": "pytest"}.')
-        self.checks = given
-        return "\n".join(
-            f"Checks in {runner.pattern} will be run by: {runner.command}" for runner in given.runners
-        )
+    def taken(self) -> Iterable[str]:
+        """The ids that no new feature is given."""
+        return self.features
 
-    def _section(self, name: str | None) -> str | None:
+    def admit(self, feature: Feature) -> Feature:
+        """A proposed feature as it is stored."""
+        if feature.id in self.given:
+            raise ToolError(f"Nothing was added: {feature.id} is the user's, and stays as it is.")
+        return feature
+
+    def store(self, batch: dict[str, Feature]) -> None:
+        self.features |= batch
+
+    async def set_checks(self, given: Checks) -> str:
+        checks = Checks(**dict(given) | self.chosen)
+        if not checks.runners:
+            raise ToolError('Give at least one runner, such as {"preset": "pytest"}.')
+        self.checks = checks
+        rows = [f"Checks in {runner.pattern} will be run by: {runner.command}" for runner in checks.runners]
+        kept = [f"The user has set {few(list(self.chosen))}, so those stay theirs."] if self.chosen else []
+        return "\n".join([*rows, *kept])
+
+    def section(self, name: str | None) -> str | None:
         if not name or not self.spec.sections:
             return None
         if section := self.spec.find(name):

@@ -1,12 +1,12 @@
 """The Initializer's session: from a spec to a scaffold, a list and the way to test them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gate.checks import Checks
 from gate.features import Feature
 from gate.filemap import file_map
 from gate.gate import Gate
+from gate.hooks import find_hook
 from gate.layout import MAP
 from gate.project import Project
 from gate.text import clip, few, line
@@ -34,13 +34,15 @@ class Scaffold:
 @dataclass(frozen=True)
 class Failure:
     reason: str
+    ending: Ending | None = None
+    """How the model's turn ended, if that is what failed."""
 
 
 async def initialize(
-    gate: Gate, crew: Crew, effort: Effort, seed: Project, *, existing: bool, imported: Sequence[Feature]
+    gate: Gate, crew: Crew, effort: Effort, seed: Project, draft: Draft, *, existing: bool
 ) -> Scaffold | Failure:
     """`seed` is the repository with the spec added. No branch is moved."""
-    git, draft = gate.git, Draft(seed.spec, imported)
+    git, imported, hook = gate.git, list(draft.given.values()), find_hook(seed)
     async with gate.sandboxes.open(seed.commit, network=True) as box:
         briefing = prompt(
             "briefing",
@@ -55,10 +57,10 @@ async def initialize(
         )
         tools = [draft.add_tool, draft.checks_tool]
         async with crew.agent(box, system=prompt("initializer"), briefing=[briefing], tools=tools) as agent:
-            task, summary = (
-                prompt("initialize", layout=seed.layout, existing=existing, imported=len(imported)),
-                "",
+            task = prompt(
+                "initialize", layout=seed.layout, existing=existing, imported=len(imported), hook=hook
             )
+            summary = ""
             for number in range(ROUNDS):
                 ending = await agent.turn(number, task, phase="Initialize", effort=effort)
                 if ending.kind != "done":
@@ -76,12 +78,12 @@ async def initialize(
                 )
                 if not found:
                     return Scaffold(scaffold.commit, list(draft.features.values()), draft.checks, summary)
-                task = prompt("mend", problems=found, dropped=few(dropped))
+                task = prompt("mend", heading="Initialize", problems=found, dropped=few(dropped))
     return Failure("\n".join([f"After {ROUNDS} rounds the model had not set the project up:", *found]))
 
 
 def failure(ending: Ending) -> Failure:
     if ending.call and isinstance(said := ending.call.arguments, dict):
         question = f"\nIts question: {said['question']}" if said.get("question") else ""
-        return Failure(f"The model gave up: {said['reason']}{question}")
-    return Failure(ending.text)
+        return Failure(f"The model gave up: {said['reason']}{question}", ending)
+    return Failure(ending.text, ending)

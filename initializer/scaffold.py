@@ -39,8 +39,10 @@ async def problems(gate: Gate, seed: Project, scaffold: Project, checks: Checks)
         yield problem
     if not checks.runners:
         yield "No runner is set. Call set_checks."
+    if not checks.suite and (tests := [path for path in seed.files if checks.runner_for(path)]):
+        yield f"The project has its own tests, such as {tests[0]}. Give set_checks their command as `suite`."
     if not changes.get(setup):
-        yield f"There is no {setup}. Write it."
+        yield f"There is no {setup}. Write it, and see that git does not ignore it."
         return
     async with gate.sandboxes.open(scaffold.commit) as box:
         bench = Bench(box, checks, gate.seconds)
@@ -62,8 +64,12 @@ async def _tried(bench: Bench, seed: Project) -> AsyncIterator[str]:
         if not caught:
             text = f"The runner of {runner.pattern} did not report its canary (a failing test) as failed."
             yield _shown(f"{text} Its command: {runner.command}", run.output)
-    if checks.suite and not (run := await run_suite(box, checks.suite, bench.left)).reported:
-        yield _shown("`suite` wrote no JUnit report to {report}.", run.output)
+    if checks.suite:
+        run = await run_suite(box, checks.suite, bench.left)
+        if not run.reported:
+            yield _shown("`suite` wrote no JUnit report to {report}.", run.output)
+        elif run.broken and "passed" not in run.tests.values():
+            yield _shown("`suite` can't load its tests, so it would guard nothing.", run.output)
     for command in checks.format:
         await box.run(f"(\n{command}\n)", bench.left)
     if restyled := [path for path in await box.changed() if path in seed.files and path != seed.layout.setup]:

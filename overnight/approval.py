@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from coding_agent.job import Work
+from gate.hooks import hooks_folder
 from gate.project import Project
 from gate.text import few
 
@@ -24,10 +25,12 @@ def risks(base: Project, work: Work, protected: Sequence[str]) -> list[str]:
 
     git = base.git
     changes = git.changes(work.base, work.candidate)
-    hooks = git.ask("config", "core.hooksPath")
-    globs = [*ALWAYS_PROTECTED, *([glob.escape(hooks.removeprefix("./"))] if hooks else []), *protected]
-    # As in .gitignore, a folder's name stands for all that is in it.
-    globs += [f"{pattern.rstrip('/')}/**" for pattern in globs]
+    hooks = hooks_folder(git)
+    given = [pattern.strip().removeprefix("./").strip("/") for pattern in protected]
+    # As in .gitignore, a name without a slash counts at any depth, and a folder for all that is in it.
+    given = [pattern if "/" in pattern else f"**/{pattern}" for pattern in given if pattern]
+    globs = [*ALWAYS_PROTECTED, *given, *([glob.escape(hooks)] if hooks else [])]
+    globs += [f"{pattern}/**" for pattern in globs]
     flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.IGNORECASE | glob.MATCHBASE | glob.FORCEUNIX
     found = glob.globfilter(changes, globs, flags=flags)
     for path in changes:

@@ -13,24 +13,29 @@ import tomlkit
 from coding_agent.job import figures, new_session
 from coding_agent.workshop import Workshop
 from gate.features import Feature, FeatureList
+from gate.intake import base_commit
 from gate.land import Branch
 from gate.layout import SETTINGS, Layout
 from gate.progress import Note
 from gate.project import Project
 from gate.records import Change
 from gate.refs import tip_of
-from gate.spec import MOST_MB, read_spec
-from gate.text import clip
+from gate.spec import read_spec
+from gate.text import clip, few
 from harness.budget import Purse
+from initializer.draft import Draft
 from initializer.initialize import Failure, Scaffold, initialize
 from overnight.commits import trailers
 from overnight.equipment import banner, only_run, open_workshop
 from overnight.home import WORK_BRANCH, checked_out_settings, remembered_branch
 from overnight.live import Live
 from overnight.settings import Settings, load
+from overnight.spec_source import read_spec_file, remember
 from sandbox.disk import save
 from sandbox.errors import BadInput
 from sandbox.git import Entry, Git, decode
+
+CODE = {".py", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".c", ".cpp", ".cs"}
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,7 @@ def spec_from(given: str, folder: Path) -> tuple[str, Path | None]:
         if os.path.isdir(path):
             raise BadInput(f"{given} is a folder. The spec is one file, or a sentence.")
         if os.path.exists(path):
-            with path.open("rb") as file:
-                return read_spec(file.read(MOST_MB * 1_000_000 + 1), given), path.resolve()
+            return read_spec_file(path), path.resolve()
     if given.strip() and (given.lower().endswith((".md", ".txt")) or (given.isascii() and " " not in given)):
         raise BadInput(f"There is no spec file {given}. Give a file, or a sentence in quotes.")
     return read_spec(os.fsencode(given), "the sentence"), None
@@ -63,15 +67,22 @@ async def bootstrap(
     imported: Sequence[Feature],
     flags: Mapping[str, Any],
     live: Live,
+    *,
+    parent: Purse | None = None,
 ) -> Project | Failure:
     with _repository(folder) as git:
         settings = load(checked_out_settings(git), flags)
         start = _start(git, settings, spec_file)
         with only_run(git):
-            async with open_workshop(git, settings, Purse(settings.budget.run_usd), live.event) as shop:
+            async with open_workshop(
+                git, settings, Purse(settings.budget.run_usd, parent=parent), live.event
+            ) as shop:
                 shop.models.warm()
                 live.say(banner(shop))
-                return await _initialize(shop, settings, start, _seed(git, start, spec, spec_file), imported)
+                made = await _initialize(shop, settings, start, _seed(git, start, spec, spec_file), imported)
+                if spec_file and isinstance(made, Project):
+                    remember(git, spec_file, spec)
+                return made
 
 
 @contextmanager
@@ -79,7 +90,7 @@ def _repository(folder: Path) -> Iterator[Git]:
     """The folder's repository. If it has to be made, it is removed again unless it has got a commit."""
     git = Git.find(folder) if folder.exists() else None
     # A folder in which the enclosing repository tracks nothing is a project of its own.
-    if git and (git.root == folder.resolve() or git("ls-files", "--", str(folder.resolve()))):
+    if git and (git.root == folder.resolve() or Git(folder, git.common)("ls-files")):
         yield git
         return
     made = next((path for path in reversed([folder, *folder.parents]) if not path.exists()), folder / ".git")
@@ -103,17 +114,45 @@ def _start(git: Git, settings: Settings, spec_file: Path | None) -> Start:
             )
     ours = (spec_file, git.root / SETTINGS)
     existing = bool(head) and (not current or any(git.root / path not in ours for path in git.files(head)))
+    if not existing and (code := _uncommitted_code(git)):
+        raise BadInput(
+            f"Overnight sees only what is committed, and {few(code, 3)} in {git.root} is not. "
+            "Commit your code first, or name an empty folder with -C."
+        )
     branch = (settings.branch or WORK_BRANCH) if existing else str(current)
-    if branch != current and tip_of(git, branch):
-        raise BadInput(f"The branch {branch} exists already. Name another in OVERNIGHT_BRANCH.")
-    return Start(branch, head, settings.base or (current if branch != current else None), existing)
+    if git.ask("check-ref-format", f"refs/heads/{branch}") is None:
+        raise BadInput(f"{branch} can't be the name of a branch. Mend the setting `branch`.")
+    if branch == current:
+        return Start(branch, head, settings.base, existing)
+    # A branch `overnight` takes the place of the folder that `overnight/work` would be in.
+    names = git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
+    clash = [name for name in names if f"{name}/".startswith(f"{branch}/") or branch.startswith(f"{name}/")]
+    if clash or tip_of(git, branch):
+        raise BadInput(f"The branch {few(clash) or branch} exists already. Name another in OVERNIGHT_BRANCH.")
+    if not settings.base:
+        return Start(branch, head, current, existing)
+    if not (parent := base_commit(git, settings.base)):
+        raise BadInput(f"There is no branch {settings.base}. Mend the setting `base`.")
+    return Start(branch, parent, settings.base, existing)
+
+
+def _uncommitted_code(git: Git) -> list[str]:
+    """At the top, or one folder down. A new project would be written over it."""
+    paths = (path for pattern in ("[!.]*", "[!.]*/*") for path in git.root.glob(pattern))
+    code = sorted(str(path.relative_to(git.root)) for path in paths if path.suffix in CODE)[:200]
+    ignored = git.ask("check-ignore", "--", *code) if code else None
+    return [path for path in code if path not in (ignored or "").split("\n")]
 
 
 def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Project:
     """The repository with the spec, and with Overnight's names claimed where the usual ones are taken."""
     parent = start.parent or git.commit(git("mktree"), [], "Nothing yet")
     usual = vars(Layout()).values()
-    taken = {path for path in usual if path in git.files(parent) or os.path.lexists(git.root / path)}
+    # A folder takes a name too, and so does a file in another letter case.
+    tracked = {place.lower() for place in git("ls-tree", "--name-only", parent, ".", "ai/").split("\n")}
+    taken = {path for path in usual if path in tracked or os.path.lexists(git.root / path)}
+    if "ai" in git.files(parent):
+        raise BadInput("Overnight keeps its records in the folder ai/, and `ai` is something else here.")
     layout = Layout.beside(taken - {Layout.spec} if spec_file == git.root / Layout.spec else taken)
     files = {path: "" for path in vars(layout).values() if path not in usual} | {layout.spec: spec}
     return Project(git, git.commit(git.edit(parent, files), [parent], "Add the spec"))
@@ -125,14 +164,14 @@ async def _initialize(
     git, session, effort = shop.git, new_session(), settings.effort.plan
     crew = shop.crew(session, "", settings.budget.session)
     crew.trace.add("start", text="Initialize", model=shop.models.default)
-    made = await initialize(shop.gate, crew, effort, seed, existing=start.existing, imported=imported)
+    draft = Draft(seed.spec, imported, settings.checks)
+    made = await initialize(shop.gate, crew, effort, seed, draft, existing=start.existing)
     crew.trace.add("end", result="failed" if isinstance(made, Failure) else "planned")
     if isinstance(made, Failure):
         return made
     layout, spent = seed.layout, figures(session, crew.meter.spend)
-    listed = FeatureList(
-        project=git.root.name, planned_spec=seed.files[layout.spec].id, features=made.features
-    )
+    listed = FeatureList(project=git.root.name, features=made.features)
+    listed = listed.planned_from(seed.files[layout.spec].id, seed.spec)
     title = f"Initialize {listed.project} with {len(made.features)} feature{'s' * (len(made.features) != 1)}"
     summary = clip(made.summary, 4000)
     files: dict[str, Entry | str] = {

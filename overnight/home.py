@@ -34,8 +34,12 @@ class Home:
         for branch, base in ((named, settings.base), (WORK_BRANCH, None), (current, None)):
             tip = branch and (tip_of(git, branch) or (base and tip_of(git, base)))
             if branch and tip and Project.at(git, tip).initialised:
-                stored = None if local else git.blobs([f"{tip}:{SETTINGS}"])[0]
-                return cls(git, load(stored, flags) if stored else settings, branch)
+                if branch != current or not local:
+                    stored = load(git.blobs([f"{tip}:{SETTINGS}"])[0], flags)
+                    # A file that the person wrote before `init` doesn't know the base yet.
+                    base = settings.base or stored.base
+                    settings = settings.model_copy(update={"base": base}) if local else stored
+                return cls(git, settings, branch)
         if local and named and (head := git.resolve("HEAD")) and Project.at(git, head).initialised:
             return cls(git, settings, named)
         raise missing

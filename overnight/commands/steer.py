@@ -1,3 +1,149 @@
+"""`overnight add`, `drop`, `retry`, `answer` and `replan`. All are safe during a run."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from gate.text import line, plain
+from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+
+if TYPE_CHECKING:
+    from gate.land import Branch
+    from gate.project import Project
+    from gate.records import Change
+
 commands = typer.Typer()
+Id = Annotated[str, typer.Argument(metavar="ID", help="A feature's id, such as F003.")]
+
+
+@commands.command()
+def add(
+    sentence: Annotated[str, typer.Argument(help="What a user should see, in quotes. It is the test case.")],
+    chore: Annotated[
+        bool, typer.Option("--chore", help="A refactoring or an upgrade: no new check.")
+    ] = False,
+    after: Annotated[list[str] | None, typer.Option(metavar="ID", help="A feature it depends on.")] = None,
+    folder: Folder = HERE,
+) -> None:
+    """Add a feature to the end of the list. It needs no model.
+
+    Example: `overnight add "An empty cart shows 'Nothing here yet'"`
+    """
+    from overnight import steer
+
+    branch = _branch(folder)
+    words = branch.secrets.redact(sentence)
+    _record(branch, lambda tip: steer.add(tip, words, chore=chore, after=after or ()))
+
+
+@commands.command()
+def drop(id: Id, folder: Folder = HERE) -> None:
+    """Take a feature off the list. Code that has landed stays.
+
+    Example: `overnight drop F003`
+    """
+    from overnight import steer
+
+    _record(_branch(folder), lambda tip: steer.drop(tip, id))
+
+
+@commands.command()
+def retry(id: Id, folder: Folder = HERE) -> None:
+    """Give a blocked feature a fresh set of attempts.
+
+    Example: `overnight retry F003`
+    """
+    from overnight import steer
+
+    _record(_branch(folder), lambda tip: steer.retry(tip, id))
+
+
+@commands.command()
+def answer(
+    id: Id,
+    text: Annotated[str, typer.Argument(help="Your answer, in quotes. `yes` approves of parked work.")],
+    folder: Folder = HERE,
+) -> None:
+    """Answer a feature's question, or tell its next session something.
+
+    Example: `overnight answer F003 "Round half up"`
+    """
+    from overnight import steer
+
+    branch = _branch(folder)
+    words = branch.secrets.redact(text)
+    _record(branch, lambda tip: steer.answer(tip, id, words))
+
+
+@commands.command()
+def replan(
+    spec: Annotated[Path | None, typer.Argument(help="The new spec, if it is in another file now.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the proposal without asking.")] = False,
+    folder: Folder = HERE,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    sandbox: SandboxName = None,
+) -> None:
+    """After editing the spec: propose features to add, reopen and retire.
+
+    Example: `overnight replan --yes`
+    """
+    from initializer.initialize import Failure
+    from overnight.equipment import open_branch
+    from overnight.home import Home
+    from overnight.live import Live
+    from overnight.replanning import apply, forget, propose, with_spec
+    from overnight.spec_source import Edit, edits, read_spec_file, the_edit
+
+    home = Home.open(folder, {"model": model, "base_url": base_url, "sandbox": sandbox})
+    tip = home.tip()
+    if spec:
+        spec = folder / spec if not spec.exists() and (folder / spec).exists() else spec
+    edit = Edit(spec.resolve(), read_spec_file(spec)) if spec else the_edit(home, edits(home, tip))
+    seed = with_spec(tip, edit)
+    if seed.spec.gists == tip.spec.gists == tip.listed.planned_sections:
+        print(f"The list is up to date with the spec, {tip.layout.spec} on {home.branch}.")
+        return
+    with Live() as live:
+        if edit:
+            live.say(f"Taking the spec from {edit.path}.")
+        proposal = run_async(propose(home, seed, live))
+    if isinstance(proposal, Failure):
+        live.say(f"{proposal.reason}\nNothing was changed.")
+        raise typer.Exit(3)
+    branch = open_branch(home)
+    live.say(f"\n{branch.secrets.redact(proposal.text())}\n")
+    if not yes and not sys.stdin.isatty():
+        live.say("Nothing was changed yet. `overnight replan --yes` applies this proposal.")
+        raise typer.Exit(3)
+    if not yes and not typer.confirm("Apply this?"):
+        forget(home.git)
+        live.say("Nothing was changed.")
+        return
+    apply(home, branch, tip, proposal, edit)
+    _tell(branch, "The list is up to date. `overnight run` builds what is open.")
+
+
+def _branch(folder: Path) -> "Branch":
+    from overnight.equipment import open_branch
+    from overnight.home import Home
+
+    return open_branch(Home.open(folder))
+
+
+def _record(branch: "Branch", decide: "Callable[[Project], Change]") -> None:
+    from overnight.steer import record
+
+    change = record(branch, decide)
+    _tell(branch, f"{line(change.subject)}\n{change.body}")
+
+
+def _tell(branch: "Branch", text: str) -> None:
+    print(plain(text))
+    if branch.waiting:
+        print(f"It counts already, but waits on overnight/pending until a run can bring it to {branch.name}.")
+    if branch.unsigned:
+        print("Signing failed or asked for a passphrase, so the commit is not signed.")

@@ -1,0 +1,71 @@
+"""The Initializer's second kind of session: bringing the list up to date with a changed spec."""
+
+from gate.gate import Gate
+from gate.layout import MAP
+from gate.project import Project
+from gate.spec import OPENING, key
+from gate.text import clip, few, line
+from harness.crew import Crew
+from harness.messages import Effort
+from initializer.initialize import ROUNDS, WHOLE_SPEC, Failure, failure, prompt
+from initializer.revision import Revision
+
+SHOWN_IN_FULL, SHOWN_BY_NAME = 200, 500
+
+
+async def replan(gate: Gate, crew: Crew, effort: Effort, seed: Project, revision: Revision) -> str | Failure:
+    """The model's summary, once `revision` is complete. `seed` is the project with its new spec."""
+    tools = [revision.add_tool, revision.settle_tool]
+    async with (
+        gate.sandboxes.open(seed.commit) as box,
+        crew.agent(
+            box, system=prompt("replanner"), briefing=[_briefing(seed, revision, box.root)], tools=tools
+        ) as agent,
+    ):
+        undecided = [id for id in revision.given if id in revision.undecided]
+        task, summary = prompt("replan", undecided=few(undecided, 100), everything=revision.everything), ""
+        for number in range(ROUNDS):
+            ending = await agent.turn(number, task, phase="Replan", effort=effort)
+            if ending.kind != "done":
+                return failure(ending)
+            summary = summary or ending.text
+            if not (found := list(revision.problems())):
+                return summary
+            task = prompt("mend", heading="Replan", problems=found, dropped="")
+    return Failure(
+        "\n".join([f"After {ROUNDS} rounds the model had not brought the list up to date:", *found])
+    )
+
+
+def _briefing(seed: Project, revision: Revision, root: str) -> str:
+    spec, features = seed.spec, list(revision.given.values())
+    sections = [section for section in spec.sections if key(section.title) in revision.changed]
+    changed = "\n\n".join([spec.opening] * (OPENING in revision.changed) + [s.text for s in sections])
+    near = sorted(filter(revision.touchable, features), key=lambda f: f.id not in revision.undecided)
+    shown = {feature.id: feature for feature in near[:SHOWN_IN_FULL]}
+    others = [line(f"{f.id} {f.name}", 80) for f in features if f.id not in shown]
+    return prompt(
+        "changes",
+        root=root,
+        layout=seed.layout,
+        map=clip(seed.text(MAP), 10_000),
+        changed=changed if len(changed) <= WHOLE_SPEC else None,
+        sections=sections[:SHOWN_BY_NAME],
+        gone=few(revision.gone, 100),
+        diff=clip(_diff(seed), WHOLE_SPEC // 3),
+        features=[feature.but(test_case=clip(feature.test_case, 2000)) for feature in shown.values()],
+        checks={id: few(list(proof.checks)) for id, proof in seed.stored_proofs.items()},
+        others=others[:SHOWN_BY_NAME],
+        more=len(others) > SHOWN_BY_NAME,
+    )
+
+
+def _diff(seed: Project) -> str:
+    """Empty where the earlier spec is gone, as in a shallow clone."""
+    git, planned = seed.git, seed.listed.planned_spec
+    if not (old := planned and git.resolve(f"{planned}^{{blob}}")):
+        return ""
+    options = ("--no-ext-diff", "--no-textconv", "--no-color", "--ignore-space-change")
+    return (
+        git("diff", *options, old, seed.files[seed.layout.spec].id).partition("\n+++ ")[2].partition("\n")[2]
+    )

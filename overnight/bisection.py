@@ -1,0 +1,43 @@
+"""Finding the commit at which tests of the project's own suite stopped passing."""
+
+from dataclasses import dataclass
+
+from gate.gate import Gate
+from gate.judge import Demands
+from gate.project import Project
+from harness.digest import digest
+from sandbox.errors import MachineFault
+
+
+@dataclass(frozen=True)
+class Breakage:
+    before: Project
+    culprit: Project
+    tests: list[str]
+    output: str
+
+
+class Suite:
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
+        self._runs: dict[str, tuple[list[str], str]] = {}
+
+    async def lost(self, project: Project, tests: list[str]) -> tuple[list[str], str]:
+        """Those of these tests that don't pass there, even on a second try, and what the suite printed."""
+        if project.content not in self._runs:
+            async with self.gate.bench(project, project.commit) as bench:
+                evidence = await bench.gather(Demands(checks={}, suite=tests))
+            if not (ran := evidence.suite):
+                raise MachineFault(f"The suite could not be set up:\n{digest(evidence.unready or '', 1500)}")
+            passed = [test for test, result in ran.tests.items() if result == "passed"]
+            self._runs[project.content] = passed, ran.output
+        passed, output = self._runs[project.content]
+        return sorted(set(tests) - set(passed)), output
+
+    async def bisect(self, commits: list[Project], tests: list[str]) -> Breakage:
+        """All these tests pass on the first commit, and some don't on the last."""
+        good, bad = 0, len(commits) - 1
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if (await self.lost(commits[middle], tests))[0] else (middle, bad)
+        return Breakage(commits[good], commits[bad], *await self.lost(commits[bad], tests))

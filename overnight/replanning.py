@@ -1,0 +1,154 @@
+"""`overnight replan`: a proposal from the spec's change, and the commit that applies it."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from coding_agent.job import figures, new_session
+from gate.features import Feature, FeatureList
+from gate.land import Branch
+from gate.merging import merge_lists
+from gate.progress import Figures, Note
+from gate.project import Project
+from gate.proofs import proof_path
+from gate.records import Change
+from gate.text import clip, line
+from harness.budget import Purse
+from initializer.initialize import Failure
+from initializer.replan import replan
+from initializer.revision import Revision
+from overnight.commits import trailers
+from overnight.equipment import banner, open_workshop
+from overnight.home import Home
+from overnight.live import Live
+from overnight.spec_source import Edit, remember
+from overnight.steer import used_ids
+from sandbox.disk import save
+from sandbox.errors import BadInput
+from sandbox.git import Entry, Git
+
+VERBS = "Add", "Reopen", "Retire"
+
+
+class Proposal(BaseModel):
+    spec: str
+    """The new spec's blob."""
+    before: FeatureList
+    after: FeatureList
+    summary: str = ""
+    model: str = ""
+    figures: Figures | None = None
+
+    def text(self) -> str:
+        rows = [
+            f"{verb} {f.id}: {line(f.name)}" + f"\n    {line(f.test_case, 600)}" * (verb != "Retire")
+            for verb, f in differences(self.before, self.after)
+        ]
+        return "\n\n".join(
+            filter(None, [self.summary, "\n".join(rows) or "No feature has to be built anew."])
+        )
+
+
+def differences(before: FeatureList, after: FeatureList) -> list[tuple[str, Feature]]:
+    old, new = ({feature.id: feature for feature in each.features} for each in (before, after))
+    return [
+        *(("Add", new[id]) for id in new if id not in old),
+        *(("Reopen", new[id]) for id in new if id in old and new[id].fingerprint != old[id].fingerprint),
+        *(("Retire", old[id]) for id in old if id not in new),
+    ]
+
+
+def with_spec(tip: Project, edit: Edit | None) -> Project:
+    """The project with the new spec, in a commit on no branch."""
+    git, path = tip.git, tip.layout.spec
+    if not edit:
+        if not tip.spec.text.strip():
+            raise BadInput(f"{path} is empty or gone. Name the spec: `overnight replan FILE`.")
+        return tip
+    # The checkout's own copy is stored as `git add` would store it, so that it is clean afterwards.
+    own = edit.path == git.root / path
+    entry = Entry("100644", git("hash-object", "-w", "--", path)) if own else git.store(edit.text.encode())
+    return Project(git, git.commit(git.edit(tip.commit, {path: entry}), [tip.commit], "The new spec"))
+
+
+async def propose(home: Home, seed: Project, live: Live) -> Proposal | Failure:
+    """One that was shown and not yet answered is given again, so that `--yes` applies what was read."""
+    git, settings, blob = home.git, home.settings, seed.files[seed.layout.spec].id
+    if (shown := _shown(git)) and (shown.spec, shown.before.planned_spec) == (blob, seed.listed.planned_spec):
+        return shown
+    revision = Revision(seed.listed, seed.spec, used_ids(seed))
+    proposal = Proposal(spec=blob, before=seed.listed, after=seed.listed)
+    if revision.changed:
+        async with open_workshop(git, settings, Purse(settings.budget.run_usd), live.event) as shop:
+            live.say(banner(shop))
+            crew = shop.crew(session := new_session(), "", settings.budget.session)
+            crew.trace.add("start", text="Replan", model=shop.models.default)
+            said = await replan(shop.gate, crew, settings.effort.plan, seed, revision)
+            crew.trace.add("end", result="failed" if isinstance(said, Failure) else "planned")
+            if isinstance(said, Failure):
+                return said
+            proposal.summary, proposal.model = clip(said, 4000), shop.models.default
+            proposal.figures = figures(session, crew.meter.spend)
+    proposal.after = seed.listed.with_features(revision.result).planned_from(blob, seed.spec)
+    save(_file(git), proposal.model_dump_json())
+    return proposal
+
+
+def forget(git: Git) -> None:
+    _file(git).unlink(missing_ok=True)
+
+
+def apply(home: Home, branch: Branch, start: Project, proposal: Proposal, edit: Edit | None) -> None:
+    git, path = home.git, start.layout.spec
+
+    def decide(tip: Project) -> Change:
+        if tip.files.get(path) != start.files.get(path):
+            raise BadInput(f"{path} has changed on {home.branch} meanwhile. Run `overnight replan` again.")
+        return _change(tip, proposal, home.settings.effort.plan)
+
+    if edit and edit.path == git.root / path and git.ask("symbolic-ref", "--quiet", "HEAD") == branch.ref:
+        # Git moves a checkout over an edited file only if the index holds the new text already.
+        git("update-index", "--add", "--", path)
+    branch.record(decide)
+    forget(git)
+    if edit:
+        remember(git, edit.path, edit.text)
+
+
+def _change(tip: Project, proposal: Proposal, effort: str) -> Change:
+    """A run or a person may have changed the list since the proposal was made."""
+    merged = merge_lists(proposal.before, proposal.after, tip.listed)
+    found = differences(tip.listed, merged)
+    reopened = {feature.id for verb, feature in found if verb == "Reopen"}
+    merged = merged.with_features([f.reopened() if f.id in reopened else f for f in merged.features])
+    counts = [f"{verb.lower()} {n}" for verb in VERBS if (n := sum(verb == each for each, _ in found))]
+    title = f"Replan: {', '.join(counts) or 'no feature changes'}"
+    notes = [Note(what="planned", title=title, text=proposal.summary, figures=proposal.figures)]
+    files: dict[str, Entry | str | None] = {
+        tip.layout.spec: Entry("100644", proposal.spec),
+        tip.layout.features: merged.text(),
+    }
+    for verb, feature in found:
+        if verb == "Reopen":
+            text = (
+                f"The spec has changed. The test case was: {clip(tip.features[feature.id].test_case, 2000)}"
+            )
+            notes.append(Note(feature=feature.id, what="reopened", title=feature.name, text=text))
+        elif verb == "Retire":
+            text = "Retired: the spec no longer asks for it."
+            notes.append(Note(feature=feature.id, what="steered", title=feature.name, text=text))
+            files[proof_path(feature.id)] = None
+    rows = "\n".join(f"{verb} {feature.id}: {line(feature.name)}" for verb, feature in found)
+    spent = trailers(proposal.figures, proposal.model, effort) if proposal.figures else []
+    return Change(title, f"{proposal.summary}\n\n{rows}", spent, notes, files=files)
+
+
+def _file(git: Git) -> Path:
+    return git.state / "proposal.json"
+
+
+def _shown(git: Git) -> Proposal | None:
+    try:
+        return Proposal.model_validate_json(_file(git).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None

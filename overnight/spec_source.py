@@ -1,0 +1,89 @@
+"""Which text is the spec now. A person may edit the branch's copy, committed or not, or their own file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate.project import Project
+from gate.spec import MOST_MB, gist, read_spec
+from overnight.home import Home
+from sandbox.disk import save
+from sandbox.errors import BadInput
+from sandbox.git import Git
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: Path
+    text: str
+    behind: bool = False
+    """It was made on a text that the branch has moved on from, so taking it would undo another edit."""
+
+
+def read_spec_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return read_spec(file.read(MOST_MB * 1_000_000 + 1), str(path))
+    except OSError as error:
+        raise BadInput(f"The spec {path} can't be read: {error.strerror}.") from None
+
+
+def remember(git: Git, path: Path, text: str) -> None:
+    """Note what this file said when it was taken. It is local, so no repository can name a file to read."""
+    if path.is_file():
+        save(git.state / "spec", json.dumps(_taken(git) | {str(path): gist(text)}))
+
+
+def edits(home: Home, tip: Project) -> list[Edit]:
+    """The person's changes to the spec that the branch lacks."""
+    git, path, now = home.git, tip.layout.spec, gist(tip.spec.text)
+    # For each file, the texts that are no news in it.
+    known = {Path(file): {read} for file, read in _taken(git).items()}
+    if not (copy := git.root / path).is_symlink():
+        committed = git.resolve(f"HEAD:{path}")
+        if git.resolve("HEAD") == tip.commit:
+            known[copy] = {now}
+        elif committed and _has_had(tip, committed):
+            known.setdefault(copy, set()).add(gist(git.text("HEAD", path) or ""))
+        else:
+            known.setdefault(copy, set())
+    texts = {file: read_spec_file(file) for file in known if file.is_file()}
+    return [
+        Edit(file, text, behind=bool(known[file]) and now not in known[file])
+        for file, text in texts.items()
+        if gist(text) not in {now, *known[file]}
+    ]
+
+
+def the_edit(home: Home, found: list[Edit]) -> Edit | None:
+    behind = any(edit.behind for edit in found)
+    if behind or len({gist(edit.text) for edit in found}) > 1:
+        places = [str(edit.path) for edit in found] + [f"{home.tip().layout.spec} on {home.branch}"] * behind
+        raise BadInput(
+            f"The spec was edited in more than one place: {' and '.join(places)}. "
+            "Bring the edits together in one file, and name it: `overnight replan FILE`."
+        )
+    return found[0] if found else None
+
+
+def spec_changed(home: Home) -> bool:
+    """Whether the list is behind the spec."""
+    tip = home.tip()
+    try:
+        edited = bool(edits(home, tip))
+    except BadInput:
+        return True
+    return edited or tip.listed.planned_sections not in ({}, tip.spec.gists)
+
+
+def _has_had(tip: Project, blob: str) -> bool:
+    """Whether this is the branch's spec or an older one, as on a base that it was merged into."""
+    path = tip.layout.spec
+    if blob == tip.git.resolve(f"{tip.commit}:{path}"):
+        return True
+    return bool(tip.git("log", "-1", "--format=%H", f"--find-object={blob}", tip.commit, "--", path))
+
+
+def _taken(git: Git) -> dict[str, str]:
+    record = git.state / "spec"
+    return dict(json.loads(record.read_bytes())) if record.is_file() else {}

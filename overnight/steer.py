@@ -1,0 +1,120 @@
+"""A person's changes to the list. Each is one small commit, decided anew if a run moves the branch."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from gate.features import MOST_FEATURES, Feature, next_id, without
+from gate.land import Branch
+from gate.layout import FOLDERS
+from gate.progress import Note
+from gate.project import Project
+from gate.proofs import proof_path
+from gate.records import Change, replacing
+from gate.text import clip, few, line, plain
+from sandbox.errors import BadInput
+
+YES = re.compile(r"(?:(?:y|yes|yep|ok|okay|sure|approved?|lgtm|go ahead|please|thanks)\b[\s,.!]*)+", re.I)
+NOTED = re.compile(r"^\d{4}-\S+Z (\S+) ", re.MULTILINE)
+NAME_WIDTH = 64
+
+
+def record(branch: Branch, decide: Callable[[Project], Change]) -> Change:
+    """`Branch.record`, returning the change that was made."""
+    made: list[Change] = []
+
+    def noted(tip: Project) -> Change:
+        made.append(decide(tip))
+        return made[-1]
+
+    branch.record(noted)
+    return made[-1]
+
+
+def used_ids(project: Project) -> list[str]:
+    """Those on the list, and those that only the records still know."""
+    records = project.git.listing(project.commit, *FOLDERS)
+    filed = (path.rpartition("/")[2].partition(".")[0] for path in records)
+    noted = NOTED.findall(project.text(project.layout.progress))
+    return list(dict.fromkeys([*project.features, *filed, *noted]))
+
+
+def add(tip: Project, sentence: str, *, chore: bool = False, after: Sequence[str] = ()) -> Change:
+    sentence = _words(sentence, 'Say what to build, as in `overnight add "Totals show two decimals"`.')
+    if len(tip.features) >= MOST_FEATURES:
+        raise BadInput(f"{tip.layout.features} is at the limit of {MOST_FEATURES:,} features.")
+    feature = Feature(
+        id=next_id(used_ids(tip)),
+        name=_name(sentence),
+        test_case=sentence,
+        depends_on=list(dict.fromkeys(tip.feature(id).id for id in after)),
+        kind="chore" if chore else "feature",
+    )
+    for other in tip.features.values():
+        # A chore, such as an upgrade, may rightly come round again.
+        if other.fingerprint == feature.fingerprint and not (chore and other.id in tip.passing):
+            raise BadInput(f"That is on the list already, as {other.id}.")
+    return _change(tip, "Add", feature, f"A person added this {feature.kind}.")
+
+
+def drop(tip: Project, id: str) -> Change:
+    """Its code and its checks stay, but the checks are no longer frozen or run."""
+    feature = tip.feature(id)
+    waiting = [other.id for other in tip.features.values() if feature.id in other.depends_on]
+    words = ["A person dropped it."]
+    words += [f"It is no longer a dependency of {few(waiting)}."] * bool(waiting)
+    if proof := tip.stored_proofs.get(feature.id):
+        words.append(f"Its code stays, and so does {few(list(proof.checks)) or 'all else'}, unfrozen.")
+    change = _change(tip, "Drop", feature, " ".join(words))
+    change.features = without(tip.features.values(), {feature.id})
+    change.files = {proof_path(feature.id): None}
+    return change
+
+
+def retry(tip: Project, id: str) -> Change:
+    feature = _unfinished(tip, id)
+    if not (feature.blocked or feature.attempts):
+        raise BadInput(f"{feature.id} is not blocked, and has not failed. The next run takes it up as it is.")
+    fresh = feature.but(blocked=None, attempts=0, awaiting=[])
+    return _change(tip, "Retry", fresh, "A person gave it a fresh set of attempts.")
+
+
+def answer(tip: Project, id: str, text: str) -> Change:
+    """A yes leaves the notes alone, and so the parked work goes on. Other words start the feature anew."""
+    feature = _unfinished(tip, id)
+    text = _words(text, f'Give an answer, as in `overnight answer {feature.id} "Round half up"`.')
+    if feature.awaiting and YES.fullmatch(text):
+        approved = list(dict.fromkeys([*feature.approved, *feature.awaiting]))
+        allowed = feature.but(blocked=None, awaiting=[], approved=approved)
+        return _change(tip, "Approve", allowed, f"A person approved: {few(feature.awaiting)}.")
+    asked = f"Overnight said: {clip(feature.blocked, 800)}\n" if feature.blocked else ""
+    said = f"The owner says: {text}"
+    notes = f"{feature.notes}\n\n{asked}{said}".strip()
+    return _change(tip, "Answer", feature.reopened().but(notes=notes), said)
+
+
+def _change(tip: Project, verb: str, feature: Feature, text: str) -> Change:
+    note = Note(feature=feature.id, what="steered", title=feature.name, text=text)
+    return Change(
+        f"{verb} {feature.id}: {feature.name}", text, notes=[note], features=replacing(tip, feature)
+    )
+
+
+def _unfinished(tip: Project, id: str) -> Feature:
+    feature = tip.feature(id)
+    if feature.id in tip.passing:
+        raise BadInput(
+            f"{feature.id} passes already. To change it, edit its test case in {tip.layout.features}, "
+            "or edit the spec and run `overnight replan`."
+        )
+    return feature
+
+
+def _words(text: str, otherwise: str) -> str:
+    if not (words := plain(text).strip()):
+        raise BadInput(otherwise)
+    return words
+
+
+def _name(sentence: str) -> str:
+    name = line(sentence.partition("\n")[0], NAME_WIDTH).rstrip(".") or line(sentence, NAME_WIDTH)
+    return f"{name.rpartition(' ')[0]}…" if name.endswith("…") and " " in name[NAME_WIDTH // 2 :] else name
