@@ -19,6 +19,8 @@ from sandbox.threads import blocking
 
 T = TypeVar("T")
 READY_SECONDS = 120
+SCRIPTS = ("init.overnight.sh", "init.sh")
+"""What sets a checkout up: the first that it has. A project's own `init.sh` may be for something else."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,23 @@ class Box:
         self._setup_seconds, self._network = setup_seconds, network
         self._turn = asyncio.Lock()
 
+    @property
+    def script(self) -> str:
+        return next((name for name in SCRIPTS if os.path.lexists(f"{self._checkout.root}/{name}")), "init.sh")
+
     async def run(self, command: str, timeout: float) -> Result:
         async with self._turn:
             return await self._command("run", command, timeout)
 
     async def setup(self) -> Result:
         async with self._turn:
+            command = f"exec bash {self.script}"
             if not self._network or self._channel.proxy:
-                return await self._command("once", "exec bash init.sh", self._setup_seconds)
+                return await self._command("once", command, self._setup_seconds)
             words = " ".join(f"{name}={shlex.quote(text)}" for name, text in self._network.variables.items())
             self._connect()
             try:
-                return await self._command("once", f"{words} exec bash init.sh", self._setup_seconds)
+                return await self._command("once", f"{words} {command}", self._setup_seconds)
             finally:
                 self._channel.disconnect()
                 self._channel.tell("network")

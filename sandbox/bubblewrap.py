@@ -11,6 +11,8 @@ from pathlib import Path
 from sandbox.backend import INSIDE, PYTHON, binds, guest_command, spawn
 from sandbox.channel import Line
 from sandbox.git import decode
+from sandbox.hiding import Hidden
+from sandbox.options import SandboxOptions
 from sandbox.toolchains import Toolchains
 
 INSTALL = "`sudo apt install bubblewrap` (Fedora: `sudo dnf install bubblewrap`)"
@@ -55,8 +57,8 @@ def obstacle() -> str | None:
 class Bubblewrap:
     confined = True
 
-    def __init__(self, checkout: Path, processes: int) -> None:
-        self._processes = processes
+    def __init__(self, checkout: Path, options: SandboxOptions) -> None:
+        self._processes, self._hidden = options.processes, Hidden(options.hide)
         self._checkout = checkout.resolve()
         self._toolchains = Toolchains(checkout)
         self.variables, self.identity = self._toolchains.variables, self._toolchains.identity
@@ -75,7 +77,9 @@ class Bubblewrap:
         for private in (self._checkout, Path.home().resolve()):
             if private.is_relative_to("/usr") and private.is_dir():
                 words += ["--tmpfs", str(private)]
-        for source, inside, writable in binds(slot, {**self._host, **mounts}, USER, GROUP):
+        system = (path for path in SYSTEM if os.path.isdir(path) and not os.path.islink(path))
+        shown = self._hidden.masked({**self._host, **mounts}, slot / "empty", system)
+        for source, inside, writable in binds(slot, shown, USER, GROUP):
             words += ["--bind" if writable else "--ro-bind", source, inside]
         words += ["--tmpfs", INSIDE["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
         return await spawn(

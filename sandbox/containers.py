@@ -20,6 +20,7 @@ from sandbox.backend import INSIDE, binds, guest_command
 from sandbox.channel import Line
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import decode
+from sandbox.hiding import Hidden
 from sandbox.options import SandboxOptions
 from sandbox.threads import blocking
 
@@ -35,6 +36,7 @@ class Docker:
 
     def __init__(self, checkout: Path, cache: Path, options: SandboxOptions) -> None:
         self._checkout, self._cache, self._options = checkout, cache, options
+        self._hidden = Hidden(options.hide)
         try:
             self._client = docker.from_env(max_pool_size=32)
             engine = self._client.info()
@@ -93,7 +95,7 @@ class Docker:
     ) -> tuple[str, socket.socket]:
         api, options = self._client.api, self._options
         memory = int(options.memory_gb * 2**30)
-        shared = binds(slot, mounts, *self._user)
+        shared = binds(slot, self._hidden.masked(mounts, slot / "empty"), *self._user)
         limits = api.create_host_config(
             mounts=[Mount(inside, source, "bind", not writable) for source, inside, writable in shared],
             tmpfs={INSIDE["control"]: "mode=1777"},

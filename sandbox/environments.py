@@ -18,6 +18,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from sandbox import files, slots
+from sandbox.box import SCRIPTS
 from sandbox.git import Git
 from sandbox.harvest import MANIFEST, downloads
 from sandbox.threads import blocking
@@ -163,6 +164,6 @@ class Environments:
     def _read_manifests(self, commit: str) -> str:
         """Empty if there is no init.sh."""
         tracked = self._git.files(commit)
-        if "init.sh" not in tracked:
+        if not any(name in tracked for name in SCRIPTS):
             return ""
         return repr([(path, *tracked[path]) for path in filter(MANIFEST.search, tracked)])

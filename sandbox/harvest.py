@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from sandbox import files
-from sandbox.box import Box
+from sandbox.box import SCRIPTS, Box
 from sandbox.checkout import Checkout
 from sandbox.threads import blocking
 
@@ -21,7 +21,7 @@ DOWNLOADS = (
 """In the home folder. They are keyed by what they fetched."""
 MANIFEST = re.compile(
     r"""(?x) (^|/) (
-      init\.sh | pyproject\.toml | setup\.(py|cfg) | Pipfile | uv\.toml | poetry\.toml
+      init(\.overnight)?\.sh | pyproject\.toml | setup\.(py|cfg) | Pipfile | uv\.toml | poetry\.toml
     | [^/]*(requirements|constraints)[^/]*\.(txt|in) | requirements/.*
     | environment\.ya?ml | pylock[^/]*\.toml
     | package\.json | package-lock\.json | npm-shrinkwrap\.json | pnpm-[^/]*\.yaml | \.npmrc | \.yarnrc[^/]*
@@ -82,7 +82,7 @@ def _forget_reads(checkout: Checkout) -> dict[str, tuple[int, int] | None]:
 def _is_pure(checkout: Checkout, before: dict[str, tuple[int, int] | None], installed: set[str]) -> bool:
     used = {path for path, times in before.items() if _times(f"{checkout.root}/{path}") != times}
     # Bash read init.sh. If that doesn't show, this file system keeps no access times.
-    if "init.sh" not in used or not all(MANIFEST.search(path) or PROSE.search(path) for path in used):
+    if used.isdisjoint(SCRIPTS) or not all(MANIFEST.search(path) or PROSE.search(path) for path in used):
         return False
     # `pip install .` reads no code while there is none, but its copy of the project would stay empty.
     for folder in installed:

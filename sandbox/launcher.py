@@ -50,7 +50,7 @@ def choose(git: Git, cache: Path, options: SandboxOptions) -> tuple[str, Backend
         options.sandbox == "auto" and not (options.image or options.dockerfile)
     ):
         if not (obstacle := bubblewrap.obstacle()):
-            return "bubblewrap", bubblewrap.Bubblewrap(git.root, options.processes)
+            return "bubblewrap", bubblewrap.Bubblewrap(git.root, options)
         if options.sandbox == "bubblewrap":
             raise BadInput(obstacle)
     from sandbox.containers import Docker

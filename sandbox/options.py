@@ -63,6 +63,12 @@ class SandboxOptions(Options):
         description="Files and folders of this machine that sandboxes can read, at the same path.",
         json_schema_extra=TRUSTED,
     )
+    hide: tuple[str, ...] = Field(
+        default=(),
+        description="Folders of this machine that no confined sandbox can read, "
+        "even where a toolchain or `mounts` holds them.",
+        json_schema_extra=TRUSTED,
+    )
     pass_env: tuple[str, ...] = Field(
         default=(),
         description="Names of variables to pass into sandboxes. The agent can read them.",

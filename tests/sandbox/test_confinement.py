@@ -195,3 +195,23 @@ def test_all_of_it_holds_for_an_unprivileged_user(wrapped):
     env = {"PATH": os.defpath, "HOME": "/var/tmp", "TMPDIR": "/var/tmp", "CI": "true"}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+
+
+async def test_a_hidden_folder_shows_through_no_mount(confined, tmp_path):
+    shown, link = tmp_path / "shown", tmp_path / "link"
+    (shown / "secret/deep").mkdir(parents=True)
+    (shown / "secret/deep/answers").write_text("42")
+    (shown / "open").write_text("open")
+    link.symlink_to(shown)
+    confined.settings["mounts"] = [str(shown), str(link), str(shown / "secret/deep")]
+    confined.settings["hide"] = [str(link / "secret"), str(confined.root), str(tmp_path / "absent")]
+    async with confined.open() as box:
+        assert await out(box, f"cat {shown}/open {link}/open; git show HEAD:app.txt") == "openopenone"
+        assert await out(box, f"find {shown}/secret {link}/secret -mindepth 1") == ""
+        assert await fails(box, f"touch {shown}/secret/new")
+
+
+async def test_a_hidden_folder_of_the_system_is_empty(wrapped):
+    wrapped.settings["hide"] = ["/usr/share"]
+    async with wrapped.open() as box:
+        assert await out(box, "ls -A /usr/share") == ""

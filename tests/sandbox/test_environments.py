@@ -117,3 +117,10 @@ async def test_the_cache_is_bounded(wrapped):
         1001,
         1002,
     ]
+
+
+async def test_setup_prefers_overnights_own_script(wrapped):
+    script = "[ -d .venv ] && echo cached || mkdir .venv\n"
+    landed = wrapped.commit({"init.sh": "exit 1\n", "init.overnight.sh": script})
+    async with wrapped.open(landed=landed) as box:
+        assert (await box.setup()).output == "cached\n"
