@@ -1,0 +1,78 @@
+"""The statistics. Intervals are at 95% unless several comparisons share that."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean, pstdev, stdev
+
+import numpy
+from pydantic import BaseModel
+from scipy import special, stats
+
+ERROR = 0.05
+
+
+class Estimate(BaseModel):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def sign(self) -> int:
+        """0 if the interval holds zero, or there is none."""
+        return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
+
+
+def wilson(successes: int, trials: int) -> Estimate:
+    interval = stats.binomtest(successes, trials).proportion_ci(1 - ERROR, method="wilson")
+    return Estimate(value=successes / trials, low=float(interval.low), high=float(interval.high))
+
+
+def share(values: Sequence[float]) -> Estimate:
+    """The mean of values from 0 to 1. On zeros and ones, this is Agresti and Coull's interval."""
+    return _adjusted(values, [0, 0, 1, 1], ERROR)
+
+
+def difference(values: Sequence[float], comparisons: int = 1) -> Estimate:
+    """The mean of paired differences from -1 to 1. On -1, 0 and 1, this is Bonett and Price's interval."""
+    return _adjusted(values, [-1, 1], ERROR / comparisons)
+
+
+def _adjusted(values: Sequence[float], extremes: Sequence[float], error: float) -> Estimate:
+    """Made-up extremes keep a few trials that happen to agree from passing for certainty."""
+    padded, value = [*values, *extremes], fmean(values)
+    centre, half = fmean(padded), float(stats.norm.isf(error / 2)) * pstdev(padded) / math.sqrt(len(padded))
+    low, high = max(min(extremes), centre - half), min(max(extremes), centre + half)
+    return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+
+def mean(values: Sequence[float], comparisons: int = 1) -> Estimate:
+    """With Student's interval, given two values or more."""
+    value, count = fmean(values), len(values)
+    if count < 2:
+        return Estimate(value=value)
+    half = float(stats.t.isf(ERROR / comparisons / 2, count - 1)) * stdev(values) / math.sqrt(count)
+    return Estimate(value=value, low=value - half, high=value + half)
+
+
+def pass_hat_k(solved: int, trials: int, k: int) -> float:
+    """The chance that k of these trials, drawn without replacement, are all solved."""
+    return int(special.comb(solved, k, exact=True)) / int(special.comb(trials, k, exact=True))
+
+
+def pass_at_k(solved: int, trials: int, k: int) -> float:
+    """The chance that at least one of them is."""
+    return 1 - pass_hat_k(trials - solved, trials, k)
+
+
+def fisher(before: tuple[int, int], after: tuple[int, int]) -> float:
+    """The one-sided p-value that the rate rose. Each pair is successes and trials."""
+    table = numpy.array([[solved, trials - solved] for solved, trials in (after, before)])
+    return float(stats.fisher_exact(table, alternative="greater").pvalue)
+
+
+def shapley(worth: Mapping[frozenset[str], float], switch: str) -> float:
+    """A switch's gain, averaged over every order of turning them all on. `worth` has every set of them."""
+    orders = itertools.permutations({name for on in worth for name in on})
+    earlier = (frozenset(order[: order.index(switch)]) for order in orders)
+    return fmean(worth[on | {switch}] - worth[on] for on in earlier)

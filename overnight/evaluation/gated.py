@@ -1,0 +1,83 @@
+"""A trial of Overnight itself: `init`, then `run` and `answer` until there is no more to do."""
+
+import asyncio
+from functools import partial
+
+from gate.project import Project
+from initializer.initialize import Failure
+from overnight import steer
+from overnight.bootstrap import bootstrap
+from overnight.conclusion import INTERRUPTED
+from overnight.equipment import open_branch
+from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, OWN_BUDGET, Trial, question_in
+from overnight.home import Home, remembered_branch
+from overnight.night import night
+from overnight.picking import ready
+from overnight.run import Scope
+from sandbox.errors import MachineFault
+
+NO_INIT, BLOCKED = "init failed", "features used up their attempts"
+
+
+async def build_gated(trial: Trial) -> None:
+    if not remembered_branch(trial.git):
+        trial.begin()
+        if stopped := await _init(trial):
+            return trial.finish(trial.git.resolve("HEAD"), 0, stopped)
+    home = Home.open(trial.git.root, trial.arm.flags)
+    stopped = await _run(trial, home)
+    tip = home.tip()
+    trial.finish(tip.commit, len(tip.passing) / len(tip.features), "" if _complete(tip) else stopped)
+
+
+async def _init(trial: Trial) -> str:
+    """Why it failed, if it did. An answer goes into the spec, as there is no feature to hold it yet."""
+    spec = trial.task.spec
+    for _ in range(MOST_ROUNDS):
+        made = await bootstrap(trial.git.root, spec, None, [], trial.arm.flags, trial, parent=trial.purse)
+        if not isinstance(made, Failure):
+            return ""
+        trial.say(made.reason)
+        if not made.ending:
+            return NO_INIT
+        if not (question := question_in(made.ending)):
+            return trial.cause(made.ending, NO_INIT)
+        spec += f"\n\nQuestion: {' '.join(question.split())}\nAnswer: {trial.answer(question)}\n"
+    return KEPT_ASKING
+
+
+async def _run(trial: Trial, home: Home) -> str:
+    """Why it stopped, supposing that work is left."""
+    # Each approval takes a round too, and a chain of features may need one for each.
+    for _ in range(MOST_ROUNDS + 2 * len(home.tip().features)):
+        _answer_all(trial, home)
+        before = home.tip()
+        if not ready(before, side_by_side=False):
+            return BLOCKED
+        if trial.out_of_money():
+            return OWN_BUDGET
+        summary = await night(home, Scope(), None, trial, parent=trial.purse)
+        trial.log(summary.text())
+        if summary.status == INTERRUPTED:
+            raise asyncio.CancelledError
+        idle = home.tip().commit == before.commit and not trial.purse.exhausted()
+        if idle or trial.account_failed:
+            raise MachineFault(summary.stopped)
+    return KEPT_ASKING
+
+
+def _answer_all(trial: Trial, home: Home) -> None:
+    """Approvals are granted, and don't count as questions: the harness asks them, not the model."""
+    for feature in home.tip().features.values():
+        if feature.awaiting:
+            text = "yes"
+        elif feature.blocked and feature.attempts < home.settings.budget.attempts:
+            text = trial.answer(feature.blocked)
+        else:
+            continue
+        open_branch(home).record(partial(steer.answer, id=feature.id, text=text))
+        trial.save()
+
+
+def _complete(tip: Project) -> bool:
+    return len(tip.passing) == len(tip.features)

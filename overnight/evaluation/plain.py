@@ -1,0 +1,76 @@
+"""The baseline: the same model and tools in one long conversation, with no list, gate or review."""
+
+from gate.filemap import file_map
+from gate.layout import MAP
+from gate.project import Project
+from gate.text import clip
+from harness.agent import Agent
+from harness.options import Limits
+from harness.templates import prompts_beside
+from overnight.equipment import open_workshop
+from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, Trial, question_in
+from overnight.settings import Budget
+
+SESSION = "plain"
+SESSIONS = 30
+"""The conversation gets the steps, minutes and tokens of this many sessions."""
+prompt = prompts_beside(__file__)
+
+
+async def build_plain(trial: Trial) -> None:
+    journal = trial.folder / "conversation.jsonl"
+    if fresh := not journal.exists():
+        trial.begin()
+    git = trial.git
+    if not git.resolve("HEAD"):
+        git("update-ref", "HEAD", git.commit(git("mktree"), [], "Start"))
+    start = Project(git, git("rev-parse", "HEAD"))
+    async with open_workshop(git, trial.settings, trial.purse, trial.event) as shop:
+        sandboxes, crew = shop.gate.sandboxes, shop.crew(SESSION, "", _limits(trial.settings.budget))
+        if fresh:
+            sandboxes.discard(SESSION)  # A deleted evaluation may have left one for this path.
+        crew.trace.add("start", text="Build", model=shop.models.default)
+        async with sandboxes.open(start.commit, keep=SESSION, network=True) as box:
+            briefing = prompt(
+                "briefing",
+                root=box.root,
+                toolchain=await sandboxes.toolchain(),
+                files=file_map(start.files),
+                map=clip(start.text(MAP), 10_000),
+            )
+            async with crew.agent(
+                box, system=prompt("plain"), briefing=[briefing], tools=[], journal=journal
+            ) as agent:
+                stopped = await _converse(trial, agent)
+            commit = git.commit(await box.snapshot(), [start.commit], "Build it in one conversation")
+        crew.trace.add("end", result="failed" if stopped else "candidate", text=stopped)
+        git("reset", "--quiet", "--hard", commit)
+        trial.finish(commit, 0 if stopped else 1, stopped)
+        sandboxes.discard(SESSION)
+
+
+async def _converse(trial: Trial, agent: Agent) -> str:
+    """Why it stopped short, if it did. On a resume, the journal gives the earlier turns' endings again."""
+    trial.record.questions = []
+    task = prompt("build", spec=trial.task.spec)
+    for number in range(MOST_ROUNDS):
+        ending = await agent.turn(number, task, phase="Build", effort=trial.settings.effort.execute)
+        if ending.kind == "done":
+            return ""
+        if not (question := question_in(ending)):
+            trial.say(ending.text)
+            return trial.cause(ending, "it gave up" if ending.call else "it got stuck or reached a limit")
+        task = prompt("answer", answer=trial.answer(question))
+    return KEPT_ASKING
+
+
+def _limits(budget: Budget) -> Limits:
+    """Money is left to the trial's purse, as in the other arms."""
+    return budget.session.model_copy(
+        update={
+            "session_usd": budget.run_usd,
+            "session_minutes": budget.session_minutes * SESSIONS,
+            "session_tokens": budget.session_tokens and budget.session_tokens * SESSIONS,
+            "phase_steps": budget.phase_steps * SESSIONS,
+        }
+    )

@@ -1,0 +1,61 @@
+"""The results folder: every trial's repository and record, and what they were run with."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from gate.documents import parse_json, validate
+from gate.text import few
+from overnight.evaluation.record import Record
+from sandbox.disk import save
+from sandbox.errors import BadInput
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.result = self.folder / "result.json"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        trials = self.folder / "trials"
+        if self.folder.is_file() or (not trials.is_dir() and any(self.folder.glob("*"))):
+            raise BadInput(f"{self.folder} holds other things than results. Give `--out` a new folder.")
+        trials.mkdir(parents=True, exist_ok=True)
+        if not (self.folder / ".gitignore").exists():
+            save(self.folder / ".gitignore", "*\n")
+        lock = FileLock(self.folder / "lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise BadInput(f"Another evaluation is running in {self.folder}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def place(self, arm: str, task: str) -> Path:
+        """Its trials are in numbered folders there."""
+        return self.folder / "trials" / quote(arm, safe="=,") / task
+
+    def records(self) -> list[Record]:
+        """Of all arms and tasks that were ever run here."""
+        paths = sorted(self.folder.glob("trials/*/*/*/trial.json"))
+        return [validate(Record, parse_json(path.read_bytes(), str(path)), str(path)) for path in paths]
+
+    def pin(self, arm: str, task: str, conditions: Mapping[str, Any]) -> None:
+        """Trials are counted together only if they ran under the same conditions."""
+        path = self.place(arm, task) / "conditions.json"
+        if path.exists() and any(path.parent.glob("*/trial.json")):
+            before = parse_json(path.read_bytes(), str(path))
+            if changed := [key for key in conditions if before.get(key, conditions[key]) != conditions[key]]:
+                raise BadInput(
+                    f"{self.folder} holds trials of {task} with another {few(changed)}. "
+                    "Go back to that to resume them, or give `--out` a new folder."
+                )
+        save(path, json.dumps(conditions, indent=2))
