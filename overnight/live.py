@@ -38,6 +38,14 @@ class Outlet(io.TextIOBase):
         return len(text)
 
 
+def _in_background() -> bool:
+    """A panel of `overnight run &` would be drawn over the shell's prompt."""
+    try:
+        return os.tcgetpgrp(1) != os.getpgrp()
+    except OSError:
+        return False
+
+
 class Live:
     def __init__(self) -> None:
         self.board = Board()
@@ -49,7 +57,7 @@ class Live:
         """The news that waits while a prompt has the terminal."""
 
     def __enter__(self) -> Self:
-        self._wanted = self.outlet.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+        self._wanted = self.outlet.isatty() and os.environ.get("TERM") != "dumb" and not _in_background()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,5 +1,6 @@
 """The board as a terminal shows it. It is drawn on a thread of its own, so an event costs no drawing."""
 
+import sys
 import time
 from typing import IO
 
@@ -23,6 +24,7 @@ def open_panel(board: Board, file: IO[str]) -> Live:
         get_renderable=lambda: _draw(board, terminal),
         transient=True,
         redirect_stdout=False,
+        redirect_stderr=bool(sys.stderr and sys.stderr.isatty()),
     )
     panel.start(refresh=True)
     return panel

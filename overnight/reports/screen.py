@@ -45,12 +45,12 @@ class Screen:
         self.console.print()
         self.row((title, style), *more)
 
-    def prose(self, text: str, style: str = "", *, indent: int = 2, most: int | None = None) -> None:
-        """Wrapped, and at most so many lines."""
+    def prose(self, text: str, style: str = "", *, indent: int = 2, most: int = 0, rest: str = "") -> None:
+        """Wrapped, and at `most` so many lines. If that cuts it, `rest` says where to read on."""
         width = max(self.width - indent, 20)
         rows = [row for part in plain(text).strip().split("\n") for row in textwrap.wrap(part, width) or [""]]
         if most and len(rows := [row for row in rows if row]) > most:
-            rows = [*rows[: most - 1], rows[most - 1][: width - 2] + " …"]
+            rows = [*rows[: most - 1], rows[most - 1][: width - 2 - len(rest)] + f" …{rest}"]
         self.verbatim("\n".join(rows), style, indent=indent)
 
     def verbatim(self, text: str, style: str = "", *, indent: int = 2) -> None:

@@ -33,7 +33,8 @@ def _needs(screen: Screen, needs: list[Need]) -> None:
         holds = f" (holds up {need.holds_up})" if need.holds_up else ""
         label = (f"{NEEDS[need.kind]}{holds}: ", "red" if need.kind in ("run", "blocked") else "yellow")
         screen.row(label, (f"{need.id} {need.name}", "bold"), indent=2)
-        screen.prose(need.text, indent=4, most=2 if need.kind == "blocked" else 8)
+        whole = f" (more: overnight show {need.id})" if need.id else ""
+        screen.prose(need.text, indent=4, most=3 if need.kind == "blocked" else 8, rest=whole)
         screen.verbatim(f"$ {need.command}", "cyan", indent=4)
     for kind, title in NEEDS.items():
         if rest := [need.id for need in needs[MOST_NEEDS:] if need.kind == kind]:

@@ -42,10 +42,13 @@ function draw(id, chart) {
 
 function burnUp() {
   const total = features.size;
+  // The line runs on a little, or its last step would be lost in the frame.
+  const [[first], [last, passing]] = [data.burnUp[0], data.burnUp.at(-1)];
+  const points = [...data.burnUp, [last + (last - first) / 20, passing]];
   return {
     traces: [{
-      x: data.burnUp.map(([at]) => local(at)),
-      y: data.burnUp.map(([, passing]) => passing),
+      x: points.map(([at]) => local(at)),
+      y: points.map(([, passing]) => passing),
       mode: "lines",
       line: { shape: "hv", color: colour("passing"), width: 2 },
       fill: "tozeroy",
@@ -78,7 +81,7 @@ function graph(width) {
       x: all.map(({ place }) => place[0]),
       y: all.map(({ place }) => place[1]),
       customdata: all.map(({ id }) => id),
-      text: all.map(({ id }) => (width / columns > 60 ? title(id, Math.floor(width / columns / 3.2)) : text(cut(id, 8)))),
+      text: all.map(({ id }) => (width / columns > 60 ? title(id, Math.floor(width / columns / 3.6)) : text(cut(id, 8)))),
       hovertext: all.map(({ id, state }) => `${title(id)}<br>${state}`),
       hoverinfo: "text",
       mode: labelled ? "markers+text" : "markers",
