@@ -1,3 +1,41 @@
+"""`overnight doctor`."""
+
+import json
+
 import typer
 
+from overnight.commands.shared import HERE, AsJson, BaseUrl, Folder, ModelName, SandboxName, run_async
+
 commands = typer.Typer()
+INDENT = "\n" + " " * 18
+
+
+@commands.command()
+def doctor(
+    folder: Folder = HERE,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    sandbox: SandboxName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check git, the settings, the model, its key and price, the sandbox and the project's checks.
+
+    It spends no money, and works outside a project too. Example: `overnight doctor --model ollama:qwen3`
+    """
+    from gate.text import plain
+    from overnight.doctor import Finding, examine
+
+    async def collect() -> list[Finding]:
+        findings = []
+        async for each in examine(folder, {"model": model, "base_url": base_url, "sandbox": sandbox}):
+            findings.append(each)
+            if not as_json:
+                rows = plain(f"{each.found}\nMend: {each.mend}" if each.mend else each.found).split("\n")
+                print(f"{each.status:<8}{each.check:<10}{INDENT.join(rows)}", flush=True)
+        return findings
+
+    findings = run_async(collect())
+    failed = [each.check for each in findings if each.status == "failed"]
+    if as_json:
+        print(json.dumps({"ok": not failed, "checks": [each._asdict() for each in findings]}, indent=2))
+    raise typer.Exit(2 if "settings" in failed else 3 if failed else 0)

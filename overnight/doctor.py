@@ -1,0 +1,210 @@
+"""Whether all that a night needs is in place, and how to mend what is not. No model is asked anything."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gate.gate import Gate
+from gate.project import Project
+from gate.secrets import Secrets, known_values
+from gate.testing import run_canary
+from harness.digest import digest
+from harness.messages import Usage
+from harness.models import Models
+from harness.providers.endpoints import full_name
+from harness.providers.probe import Probe
+from harness.providers.served import ServedModel
+from harness.retry import Failure
+from overnight.equipment import models_for
+from overnight.home import Home, checked_out_settings
+from overnight.settings import Settings, Table, load
+from sandbox.errors import BadInput, MachineFault
+from sandbox.git import Git
+from sandbox.pool import Sandboxes
+
+CHECKS = ("git", "settings", "model", "key", "price", "sandbox", "image", "checks")
+OLDEST_GIT = (2, 38)
+TROUBLE = (BadInput, MachineFault, OSError)
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "failed", "skipped"]
+    found: str
+    mend: str = ""
+
+
+async def examine(folder: Path, flags: Table) -> AsyncIterator[Finding]:
+    """A finding for each of `CHECKS`, in order, as soon as it is known."""
+    rest, why = list(CHECKS), "It needs what failed above."
+    async for finding in _findings(folder, flags):
+        while (check := rest.pop(0)) != finding.check:
+            yield Finding(check, "skipped", why)
+        yield finding
+    for check in rest:
+        yield Finding(check, "skipped", why)
+
+
+async def _findings(folder: Path, flags: Table) -> AsyncIterator[Finding]:
+    yield (version := _git())
+    try:
+        git = Git.find(folder) if version.status == "ok" else None
+        home = _home(folder, flags) if git else None
+        settings = home.settings if home else load(checked_out_settings(git) if git else None, flags)
+    except TROUBLE as error:
+        yield _failed("settings", error, "Correct that, and run this again.")
+        return
+    yield Finding("settings", "ok", f"Work lands on {home.branch}." if home else "This is no project yet.")
+    async for finding in _models(settings):
+        yield finding
+    if version.status == "ok":
+        with tempfile.TemporaryDirectory() as empty:
+            if not git:
+                (git := Git(Path(empty), Path(empty, ".git")))("init", "--quiet")
+            async for finding in _sandbox(git, settings, home):
+                yield finding
+
+
+def _home(folder: Path, flags: Table) -> Home | None:
+    try:
+        return Home.open(folder, flags)
+    except BadInput as error:
+        if "is not initialised" in str(error):
+            return None
+        raise
+
+
+def _failed(check: str, error: Exception, otherwise: str) -> Finding:
+    """An error of Overnight's says what is wrong in its first sentence, and most then say what to do."""
+    found, *mend = re.split(r"(?<=\.)\s+(?=[A-Z-])", str(error), maxsplit=1)
+    return Finding(check, "failed", found, mend[0] if mend else otherwise)
+
+
+def _git() -> Finding:
+    mend = "Install git {}.{} or newer: `sudo apt install git` (macOS: `brew install git`).".format(
+        *OLDEST_GIT
+    )
+    said = shutil.which("git") and Git(Path("/"), Path("/")).ask("--version")
+    if not (said and (number := re.search(r"(\d+)\.(\d+)", said))):
+        return Finding("git", "failed", "git is not installed, or does not run.", mend)
+    if tuple(map(int, number.groups())) < OLDEST_GIT:
+        return Finding("git", "failed", f"{said} is too old.", mend)
+    return Finding("git", "ok", said)
+
+
+async def _models(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        roles = {role: full_name(name) for role, name in settings if role.endswith("model") and name}
+    except BadInput as error:
+        yield _failed("model", error, "Correct the name.")
+        return
+    named = ", ".join(f"{role} = {name}" for role, name in roles.items())
+    yield Finding("model", "ok", named or "None is named, so the key's provider decides.")
+    try:
+        # With a cap on tokens no price is needed, so this can only fail for an endpoint or a key.
+        models = Models(settings, token_cap=True)
+    except BadInput as error:
+        yield _failed("key", error, "Correct that, and run this again.")
+        return
+    every = dict.fromkeys(map(models.get, [models.default, *roles.values()]))
+    served = [model for model in every if isinstance(model, ServedModel)]
+    key = await _key(served)
+    yield key._replace(found=Secrets(models.secrets()).redact(key.found))
+    try:
+        models_for(settings)
+    except BadInput as error:
+        yield _failed("price", error, "Set its price.")
+    else:
+        yield Finding("price", "ok", "\n".join(map(_price, served)))
+
+
+async def _key(models: list[ServedModel]) -> Finding:
+    rows = []
+    for endpoint in dict.fromkeys(model.client.endpoint for model in models):
+        try:
+            accepted = await Probe(endpoint).accepted()
+        except Failure as failure:
+            mend = "Check the address, and that the server runs and this machine can reach it."
+            mend = f"Set a valid key in {endpoint.key_source}." if failure.status else mend
+            return Finding("key", "failed", f"{endpoint.origin}: {failure.message}", mend)
+        verdict = "and accepts the key" if accepted else "but only a paid request could try the key"
+        rows.append(f"{endpoint.origin} answers, {verdict if endpoint.key else 'and is given no key'}.")
+    return Finding("key", "ok", "\n".join(rows))
+
+
+def _price(model: ServedModel) -> str:
+    if not model._tariff.known:
+        return f"{model.name} has no price, so no budget in dollars limits it."
+    # Priced by the thousand, as a million at once would fall in a dearer tier.
+    read, written = (model._tariff.cost(usage) * 1000 for usage in (Usage(input=1000), Usage(output=1000)))
+    return f"{model.name}: ${read:.2f} in and ${written:.2f} out, per million tokens."
+
+
+async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIterator[Finding]:
+    try:
+        sandboxes = Sandboxes(git, settings, settings.budget.setup_seconds)
+    except TROUBLE as error:
+        yield _failed("sandbox", error, "Correct that, or choose another with --sandbox.")
+        return
+    backend, docker = sandboxes.backend, sandboxes.backend == "docker"
+    chosen = Finding("sandbox", "ok", f"{backend} (unconfined)" if backend == "worktree" else backend)
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(sandboxes)
+            async with sandboxes.open(git.commit(git("mktree"), [], "Empty")) as box:
+                if not (await box.run("git --version", 60)).ok:
+                    raise MachineFault("git does not run in it.")
+            tools = await sandboxes.toolchain()
+        except TROUBLE as error:
+            if docker:
+                yield chosen
+                mend = "Set `image` to one that Docker has or can pull, with bash, git and python3 in it."
+                yield Finding("image", "failed", str(error), mend)
+            else:
+                yield Finding("sandbox", "failed", str(error), "Choose another with --sandbox.")
+            return
+        if docker:
+            yield chosen
+            yield Finding("image", "ok", f"{settings.image or settings.dockerfile or 'The default'}: {tools}")
+        else:
+            yield chosen._replace(found=f"{chosen.found}: {tools}")
+            yield Finding("image", "skipped", "Only Docker needs one.")
+        if not home:
+            yield Finding("checks", "skipped", "`overnight init SPEC` sets them up.")
+            return
+        gate = Gate(git, sandboxes, settings.budget.gate_seconds, Secrets(known_values(git.root)))
+        try:
+            checks = await _checks(gate, home.tip())
+        except TROUBLE as error:
+            checks = _failed("checks", error, "Correct that, and commit.")
+        yield checks._replace(found=gate.secrets.redact(checks.found))
+
+
+async def _checks(gate: Gate, tip: Project) -> Finding:
+    def failed(text: str, output: str, mend: str) -> Finding:
+        return Finding("checks", "failed", f"{text}\n{digest(output.strip(), 1500)}".strip(), mend)
+
+    count, checks, setup = len(tip.features), tip.checks, tip.layout.setup
+    if not checks.runners:
+        return failed("No runner is set.", "", "Add a [[checks.runners]] to overnight.toml, and commit.")
+    async with gate.bench(tip, tip.commit) as bench:
+        if (output := await bench.prepare()) is not None:
+            return failed(f"{setup} or a service fails.", output, "Mend what it reports, and commit.")
+        if changed := await bench.box.changed():
+            return failed(f"{setup} changes tracked files.", "\n".join(changed), "Have git ignore them.")
+        for runner in checks.runners:
+            caught, run = await run_canary(bench.box, runner, bench.left)
+            if not caught:
+                mend = f"Mend `{runner.command}` in overnight.toml, or install its runner in {setup}."
+                return failed(f"A failing test in {runner.pattern} is not reported.", run.output, mend)
+        for command in checks.lint:
+            if not (result := await bench.box.run(f"(\n{command}\n)", bench.left)).ok:
+                mend = "Mend what it reports, or take it out of `lint`: it would block every feature."
+                return failed(f"`{command}` fails.", result.output, mend)
+    return Finding(
+        "checks", "ok", f"{setup} works, and each runner can fail. The list has {count} feature(s)."
+    )
