@@ -24,7 +24,7 @@ Outcomes = dict[str, Outcome]
 """By session."""
 
 
-def best_of(execute: Executor, count: int, shop: Workshop, jobs: int = 3) -> Executor:
+def best_of(execute: Executor, count: int, shop: Workshop, jobs: int) -> Executor:
     places = asyncio.Semaphore(jobs)
 
     async def attempt(job: Job) -> Outcome:

@@ -15,7 +15,7 @@ from harness.agent import Ending
 from overnight.commits import trailers
 from overnight.run import Run, Scope
 from overnight.steer import used_ids
-from sandbox.errors import MachineFault
+from sandbox.errors import BadInput, MachineFault
 
 TRAILER = "Garden"
 """On a visit's commit. Its value is the commit that the visit saw."""
@@ -41,7 +41,12 @@ async def tend(run: Run) -> bool:
     if (last := last_visit(tip)).features_since < every:
         return False
     _not_now.add(run)
-    found = await _visit(run, tip, last)
+    try:
+        found = await _visit(run, tip, last)
+    except BadInput as error:
+        # A run that sends its sessions to workers may have no model of its own. The night goes on.
+        run.summary.notices.append(f"The garden was not visited. {error}")
+        return False
     if not (found.cut_short and found.cut_short.resumable):
         _not_now.discard(run)
     elif found.cut_short.kind == "fatal":
