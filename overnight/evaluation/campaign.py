@@ -10,7 +10,7 @@ from overnight.evaluation.arms import Arm
 from overnight.evaluation.gated import build_gated
 from overnight.evaluation.plain import build_plain
 from overnight.evaluation.record import Record
-from overnight.evaluation.scoring import expected_tests, score
+from overnight.evaluation.scoring import NO_SETUP, expected_tests, score
 from overnight.evaluation.store import Store
 from overnight.evaluation.task import Task
 from overnight.evaluation.trial import Paused, Trial
@@ -48,13 +48,17 @@ class Campaign:
         ]
         self.models: dict[str, str] = {}
         """By arm."""
-        self.tests: dict[str, list[str]] = {}
-        """The ids of each task's hidden tests."""
+        self._expected: dict[str, list[str]] = {}
         self._halted = False
 
     @property
     def records(self) -> list[Record]:
         return [record for _, _, record in self.plan]
+
+    def tests_of(self, task: Task) -> set[str]:
+        """The ids of its hidden tests. With no reference solution, only the trials can tell them all."""
+        scores = [] if task.has_solution else [each.score for each in self.records if each.task == task.name]
+        return set(self._expected[task.name]).union(*(each.passed + each.failed for each in scores if each))
 
     async def run(self, parallel: int) -> None:
         for arm in self.arms:
@@ -66,7 +70,7 @@ class Campaign:
             f"(${self.purse.spent:.2f} spent). {done} of {len(self.plan)} trials are scored already."
         )
         for task in self.tasks:
-            self.tests[task.name] = await self._tests(task)
+            self._expected[task.name] = await self._try_tests(task)
         waiting = (each for each in self.plan if not each[2].score)
         try:
             async with asyncio.TaskGroup() as group:
@@ -84,7 +88,7 @@ class Campaign:
         pinned = settings.model_dump(mode="json", exclude=UNPINNED)
         return pinned | {"model": models.default, "version of the task": task.digest}
 
-    async def _tests(self, task: Task) -> list[str]:
+    async def _try_tests(self, task: Task) -> list[str]:
         path = self.store.folder / "tests" / f"{task.name}-{task.digest[:16]}.txt"
         if not path.exists():
             self.tell(f"Trying the hidden tests of {task.name}.")
@@ -107,9 +111,14 @@ class Campaign:
                 await (build_plain if trial.arm.plain else build_gated)(trial)
             found, output = await score(trial.task, trial.git, record.commit, trial.settings)
             save(trial.folder / "hidden-tests.txt", output)
+            if found.trouble == NO_SETUP and record.claimed and not trial.arm.plain:
+                raise MachineFault(
+                    "init.sh fails, though the gate ran it as it stands. See hidden-tests.txt."
+                )
             record.score = found
-            tests = {*self.tests[record.task], *found.passed, *found.failed}
-            trial.say(f"{len(found.passed)} of {len(tests)} hidden tests pass (${record.cost_usd:.2f}).")
+            tests = self.tests_of(trial.task)
+            passed = len(tests.intersection(found.passed))
+            trial.say(f"{passed} of {len(tests)} hidden tests pass (${record.cost_usd:.2f}).")
         except Paused:
             trial.say("Paused: the total budget is spent.")
         except (BadInput, MachineFault, OSError) as error:

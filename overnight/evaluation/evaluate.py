@@ -83,10 +83,7 @@ def _earlier(asked: Request, store: Store) -> Result | None:
 
 
 def _result(campaign: Campaign, axes: Axes) -> Result:
-    tests = {name: set(ids) for name, ids in campaign.tests.items()}
-    for task, _, record in campaign.plan:
-        if record.score and not task.has_solution:
-            tests[task.name].update(record.score.passed, record.score.failed)
+    tests = {task.name: campaign.tests_of(task) for task in campaign.tasks}
     rows = []
     for task, arm, record in campaign.plan:
         if record.score:

@@ -1,5 +1,6 @@
 """`overnight eval` on a scripted model, with real sandboxes and git."""
 
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -141,6 +142,39 @@ def test_a_providers_failure_is_reported_apart_and_goes_on_next_time(world, head
     world.model.turns.clear()
     result = evaluate(world, "tasks", "--json").json
     assert (result["trials"], result["solved"], result["unscored"]) == (1, 1, [])
+
+
+def test_a_setup_that_fails_only_after_the_gate_is_the_machines_fault(world):
+    make_task(world)
+    outage = world.folder / "index/down"
+    outage.parent.mkdir()
+    world.env["OVERNIGHT_MOUNTS"] = f'["{outage.parent}"]'
+    world.model.files = {"init.sh": f"test ! -e {outage}\n"}
+    world.model.on("Review", lambda _: outage.touch())
+
+    assert "though the gate ran it" in evaluate(world, "tasks", status=3).out
+
+    outage.unlink()
+    world.server.requests.clear()
+    assert evaluate(world, "tasks", "--json").json["solved"] == 1 and not world.server.requests
+
+
+def test_the_plain_arm_resumes_its_own_work_and_no_deleted_evaluations(world):
+    make_task(world)
+    world.model.on("Initialize", call("give_up", reason="No."))
+    steps = [write("app/f001", RIGHT), bad_key()]
+    world.server.script = lambda request: world.model(request) if request.heading else steps[request.step]
+    evaluate(world, "tasks", "--plain", status=3)
+    shutil.rmtree(world.repo / "overnight-eval")
+    steps[:] = [write("app/crash", ""), bad_key()]
+    evaluate(world, "tasks", "--plain", status=3)
+    steps[1] = say("Done.")
+
+    [_, row] = evaluate(world, "tasks", "--plain", "--json").json["scored"]
+
+    assert row["steps"] == 2 and [path.name for path in Path(row["folder"], "repo/app").iterdir()] == [
+        "crash"
+    ]
 
 
 def test_an_interrupted_evaluation_resumes_without_doing_the_work_again(world):
