@@ -14,7 +14,10 @@ from sandbox.git import decode
 
 BATCH = 250
 FORMAT = "%H%n%cI%n%s%n%(trailers:only,unfold)"
-GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js")
+# As wildcards in a pathspec, these would double the time that git takes.
+GENERATED = re.compile(
+    r"(\ndiff --git .*(?:\.lock|-lock\.json|-lock\.yaml|/go\.sum|\.min\.js))(?:\n(?!diff --git ).*)+"
+)
 
 
 class Commit(BaseModel):
@@ -41,8 +44,8 @@ def commits_by_feature(tip: Project) -> dict[str, list[Commit]]:
 
 
 def diffs(tip: Project, commits: Sequence[str]) -> dict[str, str]:
-    """Each commit's patch, without Overnight's records, generated files and the text of large ones."""
-    left_out = (*FOLDERS, tip.layout.features, tip.layout.progress, *GENERATED)
+    """Each commit's patch, without Overnight's records and the text of generated or large files."""
+    left_out = (*FOLDERS, tip.layout.features, tip.layout.progress)
 
     def patches(start: int) -> bytes:
         return tip.git.output(
@@ -55,4 +58,7 @@ def diffs(tip: Project, commits: Sequence[str]) -> dict[str, str]:
         output = b"".join(pool.map(patches, range(0, len(commits), BATCH)))
     # Every line of a patch has a prefix, so none can pass for the id that comes before each patch.
     _, *parts = re.split(r"\n([0-9a-f]{40,64})(?=\n)", "\n" + decode(output))
-    return {commit: patch.strip("\n") for commit, patch in zip(parts[::2], parts[1::2], strict=True)}
+    return {
+        commit: GENERATED.sub(r"\1", patch).strip("\n")
+        for commit, patch in zip(parts[::2], parts[1::2], strict=True)
+    }

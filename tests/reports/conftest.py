@@ -34,6 +34,7 @@ def night(tmp_path_factory):
             call("read", path="build/a.png"),
         ]
         code = think(words) + write(*Shell.code("F001")) + write("page.html", words) + bash("cat page.html")
+        code += write("deps.lock", "pinned\n")
         model.on("Execute F001", [code, *look, say(words)])
         model.on("Review F001", reject(f"Zero is untried. {words}"), APPROVE)
         amend = [

@@ -38,6 +38,8 @@ def test_a_real_night_is_drawn_and_its_words_stay_words(browser, night):
         assert "<b>One</b>" in page.locator("#graph .hovertext").text_content()
         page.locator("#graph .point").first.click(force=True)
         page.locator("#feature-F001 .diff .added", has_text=MARKUP).wait_for()
+        diff = page.inner_text("#feature-F001 .diff")
+        assert [each in diff for each in ("deps.lock", "pinned", "features.json")] == [True, False, False]
         assert "Zero is untried" in page.inner_text("#feature-F001")
         assert page.eval_on_selector_all("img", "all => all.map(each => each.naturalWidth)") == [1]
         assert page.locator("a:not([href^='#feature-'])").count() == 0
