@@ -8,9 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from pydantic import ValidationError
-from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -19,11 +16,12 @@ from coding_agent.workshop import Workshop
 from overnight.remote.connection import connect
 from overnight.remote.flight import RECORD, Flight, Link
 from overnight.remote.letters import Order
+from overnight.remote.lookout import trouble
 from overnight.remote.parcels import Route
 from overnight.remote.shares import Shares
 from overnight.remote.travelling import travelling
 from overnight.remote.vetting import nothing
-from overnight.remote.workflow import WORKERS, JobWorkflow
+from overnight.remote.workflow import JobWorkflow
 from overnight.settings import Settings
 from sandbox.disk import save
 from sandbox.errors import MachineFault
@@ -31,7 +29,6 @@ from sandbox.threads import blocking, finish
 
 RECALL_SECONDS = 15
 LOOK_SECONDS = 2
-BUSY_SECONDS = 30
 PATIENCE_MINUTES = 30
 IDLE_RETURNS = 3
 
@@ -94,28 +91,14 @@ class Dispatch:
 
     async def execute(self, job: Job) -> Outcome:
         route, idle = self.link.route, 0
-        if not (self.base or route.remotes):
+        first, self.base = not self.base, job.base
+        if first and not route.remotes:
             await blocking(route.pack, job.base, None)  # Refuses what a new worker could never be sent.
-        self.base = job.base
         while True:
             if job.session not in self.flying:
                 flight = Flight(self.link, job.session)
-                if flight.record.outcome:
-                    return flight.accounted(job, flight.record.outcome)
-                if self.deserted:
-                    return flight.accounted(job, nothing(job, "fatal", self.deserted))
-                if not (share := await self.link.shares.take(job.session, job.limits.session_usd)):
-                    return flight.accounted(
-                        job, nothing(job, "paused", self.link.shop.purse.exhausted() or "")
-                    )
-                order = Order(
-                    repository=self.link.repository,
-                    job=job,
-                    share_usd=share,
-                    settings=travelling(self.settings),
-                )
-                flight.book(order)
-                self._follow(flight, order)
+                if instead := flight.record.outcome or await self._send(flight, job):
+                    return flight.ledger.accounted(job, instead)
             flight, following = self.flying[job.session]
             try:
                 await asyncio.wait([following])
@@ -146,14 +129,14 @@ class Dispatch:
                 await asyncio.gather(*(_recall(*self.flying[name]) for name in gone))
                 continue
             waited = time.monotonic() - since
-            trouble = await self._trouble(list(active.values()), waited)
-            if trouble is None:
+            why = await trouble(self.link.client, [each.record.workflow for each in active.values()], waited)
+            if why is None:
                 since = time.monotonic()
             elif waited > PATIENCE_MINUTES * 60:
-                self.deserted = f"No session was served for {PATIENCE_MINUTES} minutes. {trouble}"
+                self.deserted = f"No session was served for {PATIENCE_MINUTES} minutes. {why}"
                 await self._recall_all()
-            elif trouble and trouble != told:
-                self.link.notice(told := trouble)
+            elif why and why != told:
+                self.link.notice(told := why)
 
     async def close(self) -> None:
         await self._recall_all()
@@ -161,41 +144,22 @@ class Dispatch:
             with suppress(MachineFault):
                 await blocking(self.link.route.tidy, self.base)
 
+    async def _send(self, flight: Flight, job: Job) -> Outcome | None:
+        """Or say why it can't go."""
+        link, settings = self.link, travelling(self.settings)
+        if self.deserted:
+            return nothing(job, "fatal", self.deserted)
+        if not (share := await link.shares.take(job.session, job.limits.session_usd)):
+            return nothing(job, "paused", link.shop.purse.exhausted() or "")
+        flight.book(order := Order(repository=link.repository, job=job, share_usd=share, settings=settings))
+        self._follow(flight, order)
+        return None
+
     def _follow(self, flight: Flight, order: Order) -> None:
         self.flying[order.job.session] = flight, asyncio.create_task(flight.follow(order))
 
     async def _recall_all(self) -> None:
         await asyncio.gather(*(_recall(*each) for each in self.flying.values()))
-
-    async def _trouble(self, flights: list[Flight], waited: float) -> str | None:
-        """None if a worker serves any of these, or there is none. Empty if it is too early to say."""
-        client, address = self.link.client, self.settings.temporal
-        try:
-            for flight in flights:
-                pending = (await flight.mailbox.handle.describe()).raw_description.pending_activities
-                if any(
-                    each.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED for each in pending
-                ):
-                    return None
-            if not flights:
-                return None
-            request = DescribeTaskQueueRequest(
-                namespace=client.namespace,
-                task_queue=TaskQueue(name=WORKERS),
-                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-            )
-            pollers = (await client.workflow_service.describe_task_queue(request)).pollers
-        except RPCError:
-            return (
-                f"Temporal at {address} does not answer. The run waits for it."
-                if waited > BUSY_SECONDS
-                else ""
-            )
-        # Temporal lists a worker for some minutes after it has gone.
-        if pollers and waited < BUSY_SECONDS:
-            return ""
-        advice = f"Start one with `overnight worker --temporal {address}`."
-        return f"No worker is polling for jobs: there is none, or all are busy. {advice}"
 
 
 async def _recall(flight: Flight, following: asyncio.Task[Outcome]) -> None:

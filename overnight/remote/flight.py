@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,14 +16,21 @@ from temporalio.service import RPCError
 
 from coding_agent.job import Job, Outcome
 from coding_agent.workshop import Workshop
-from gate.progress import Figures
 from gate.text import line
-from harness.trace import Event, Trace, read_trace
+from harness.trace import Event
 from overnight.remote.connection import may_pass
+from overnight.remote.ledger import Ledger
 from overnight.remote.letters import Checkpoint, Grant, Hello, Mailbox, News, Order, Picture, Result
 from overnight.remote.parcels import Route, wrap
 from overnight.remote.shares import Shares
-from overnight.remote.vetting import Refused, check_outcome, is_picture, nothing, tame_event, tame_outcome
+from overnight.remote.vetting import (
+    DEAREST_REPLY_USD,
+    Refused,
+    check_outcome,
+    nothing,
+    tame_event,
+    tame_outcome,
+)
 from overnight.remote.workflow import LONGEST, TRIES, JobWorkflow
 from sandbox.disk import save
 from sandbox.errors import BadInput, MachineFault
@@ -67,13 +73,9 @@ class Flight:
         self.git = link.shop.git
         self.path = link.shop.checkpoint(session) / RECORD
         self.record = Record.model_validate_json(self.path.read_bytes()) if self.path.exists() else Record()
-        self.trace = Trace(self.git.state / "traces", session, "")
+        self.ledger = Ledger(link.shop, session)
         self.spent = 0.0
         """Of the present order's share."""
-        self._seen: set[tuple[str, float]] = set()
-        self._costs: dict[str, float] = defaultdict(float)
-        for event in filter(None, read_trace(self.trace.path) if self.trace.path.exists() else ()):
-            self._count(event)
 
     @property
     def mailbox(self) -> Mailbox:
@@ -102,21 +104,7 @@ class Flight:
             self.link.shares.release(order.job.session)
         self.record.order, self.record.outcome = None, None if outcome.resumable else outcome
         self._save()
-        return self.accounted(order.job, outcome)
-
-    def accounted(self, job: Job, outcome: Outcome) -> Outcome:
-        """With the cost that this side has counted, which includes the tries that were lost."""
-        costs = {phase: usd for phase, usd in self._costs.items() if usd}
-        counted = Figures(sessions=[job.session], cost_usd=sum(costs.values()), cost_by_phase=costs)
-        total = (job.work.figures if job.work else Figures()) + counted
-        outcome = outcome.model_copy(deep=True)
-        figures = outcome.work.figures
-        figures.sessions, figures.cost_usd, figures.cost_by_phase = (
-            total.sessions,
-            total.cost_usd,
-            total.cost_by_phase,
-        )
-        return outcome
+        return self.ledger.accounted(order.job, outcome)
 
     async def _through_outages(self, order: Order) -> Outcome:
         while True:
@@ -153,8 +141,8 @@ class Flight:
             elif isinstance(letter, News):
                 for event in letter.events:
                     self._note(order, tame_event(event, job, str))
-            elif isinstance(letter, Picture) and is_picture(letter.name, job):
-                self.trace.path.with_name(letter.name).write_bytes(content)
+            elif isinstance(letter, Picture):
+                self.ledger.keep(job, letter.name, content)
             # A worker that was given up for lost may wake, and has no say any more.
             elif isinstance(letter, Checkpoint) and letter.sender in tries[-1:]:
                 with suppress(MachineFault):
@@ -189,17 +177,10 @@ class Flight:
 
     def _note(self, order: Order, event: Event) -> None:
         self.spent += event.cost_usd
+        if self.spent > order.share_usd + DEAREST_REPLY_USD:
+            raise Refused("it claims to have spent far more than its share")
         self.link.shares.hold(order.job.session, order.share_usd - self.spent)
-        if (event.span, event.at) not in self._seen:
-            self._count(event)
-            self.link.shop.purse.charge(event.cost_usd)
-            with self.trace.path.open("a", encoding="utf-8") as file:
-                file.write(event.model_dump_json(exclude_defaults=True) + "\n")
-            self.link.shop.listener(event)
-
-    def _count(self, event: Event) -> None:
-        self._seen.add((event.span, event.at))
-        self._costs[event.phase] += event.cost_usd
+        self.ledger.add(event)
 
     async def _take(self, job: Job, result: Result, pack: bytes) -> Outcome:
         outcome = tame_outcome(result.outcome, self.link.shop.gate.secrets.redact)

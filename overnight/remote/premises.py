@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from platformdirs import user_cache_path
 
 from coding_agent.workshop import Workshop
+from gate.secrets import Secrets
 from harness.budget import Purse
 from overnight.equipment import open_workshop
 from overnight.remote.checkpoints import forget
@@ -29,7 +30,8 @@ IDLE_WORKSHOPS = 4
 
 
 class Premises:
-    def __init__(self, flags: Mapping[str, Any], remotes: Sequence[str]) -> None:
+    def __init__(self, flags: Mapping[str, Any], remotes: Sequence[str], secrets: Secrets) -> None:
+        self.secrets = secrets
         self.flags = {**flags, "temporal": ""}  # Its sessions run here.
         self.remotes = remotes
         # Workers on one machine each take a folder of their own, and the same one after a restart.

@@ -45,7 +45,8 @@ class Serving:
                     return await self._serve(shop, grant)
         except (MachineFault, OSError, BadInput) as error:
             kind: Kind = "fatal" if isinstance(error, BadInput) else "fault"
-            outcome = nothing(self.job, kind, f"On the worker {socket.gethostname()}: {error}")
+            why = f"On the worker {socket.gethostname()}: {error}"
+            outcome = tame_outcome(nothing(self.job, kind, why), self.premises.secrets.redact)
         await self.mailbox.send(Result(sender=self.sender, outcome=outcome))
         return outcome
 

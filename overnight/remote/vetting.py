@@ -70,8 +70,8 @@ def check_outcome(git: Git, job: Job, outcome: Outcome) -> None:
         raise Refused("some of its files did not arrive")
     if outcome.kind == "planned" and not job.plan_only:
         raise Refused("nobody asked for a plan")
-    repair = job.work or job.feature.id in Project.at(git, job.base).stored_proofs
-    if outcome.kind == "candidate" and job.plan_only and not repair:
+    unplanned = outcome.kind == "candidate" and job.plan_only and not job.work
+    if unplanned and job.feature.id not in Project.at(git, job.base).stored_proofs:
         raise Refused("its plan has not been approved")
 
 

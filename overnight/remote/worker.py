@@ -1,6 +1,7 @@
 """A worker: it polls Temporal, and serves sessions in its own sandboxes with its own keys."""
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -10,6 +11,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
+from gate.secrets import Secrets
 from gate.text import line
 from overnight.equipment import models_for
 from overnight.remote.connection import connect
@@ -34,7 +36,10 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
         raise BadInput("Name the server: `overnight worker --temporal HOST:PORT`.")
     models = models_for(settings)
     models.warm()
-    premises = Premises(flags, remotes or list(filter(None, [settings.temporal_remote])))
+    secrets = Secrets(models.secrets())
+    secrets.redact("Loads the rules, which the first job would wait for.")
+    named = filter(None, remotes or [settings.temporal_remote])
+    premises = Premises(flags, [os.path.abspath(r) if os.path.exists(r) else r for r in named], secrets)
 
     @activity.defn(name=ACTIVITY)
     async def serve(text: str) -> None:
@@ -52,8 +57,9 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
             say(f"Gave back {name}")
             raise
         except Exception as error:
-            say(f"Failed {name}: {line(repr(error), 500)}")
-            raise
+            say(f"Failed {name}: {(why := line(secrets.redact(repr(error)), 500))}")
+            # The SDK would write the error as it is, with its causes, into the history.
+            raise ApplicationError(why) from None
         finally:
             beating.cancel()
 

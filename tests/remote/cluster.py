@@ -93,7 +93,7 @@ class Cluster:
 
     def run(self, *arguments, status=0, **options):
         run = self.start_run(*arguments, **options)
-        assert run.end() == status, "\n".join(each.text for each in self.started)
+        assert status in (run.end(), None), "\n".join(each.text for each in self.started)
         assert not self.world.server.violations
         return run.text
 
