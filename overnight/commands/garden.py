@@ -23,6 +23,7 @@ def garden(
 
     Example: `overnight garden --budget 3`
     """
+    from overnight.aftermath import finish
     from overnight.garden import by_hand
     from overnight.home import Home
     from overnight.live import Live
@@ -33,5 +34,5 @@ def garden(
     home = Home.open(folder, flags)
     with Live() as live:
         summary = run_async(night(home, Scope(), None, live, opening=by_hand))
-    live.say(f"\n{summary.text()}")
+    finish(home, summary, live, push=False, pull_request=False)
     raise typer.Exit(summary.status)

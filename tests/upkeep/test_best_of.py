@@ -5,7 +5,8 @@ from itertools import count
 
 import pytest
 
-from tests.model_server import bad_key, call, say
+from tests.model_server import bad_key, call, say, tokens
+from tests.remote.conftest import cluster, temporal  # noqa: F401
 from tests.toy import APPROVE, bash, write
 from tests.world import wait_for
 
@@ -57,6 +58,7 @@ def test_best_of_three_lands_the_only_working_candidate_and_counts_the_cost_of_a
     assert world.read("ai/.modify/F001.md").count("failed: The gate stayed red") == 2
     assert len(world.git("for-each-ref", "refs/overnight/attempts").splitlines()) == 2
     assert list(world.repo.glob(".git/overnight/sessions/*")) == []
+    assert "F001" in world.overnight("show", "F001").out
     world.overnight("verify")
 
 
@@ -127,4 +129,20 @@ def test_after_a_kill_each_rival_carries_on_with_its_own_files(world):
 
     assert [each.phase for each in world.server.requests] == ["Execute", "Review"]
     assert world.read("app/f001") == "1\nsecond"
+    assert sum(map(float, world.trailers("Cost-USD"))) == pytest.approx(paid(world), abs=1e-3)
+
+
+def test_a_green_candidate_lands_though_a_rival_spends_the_rest_of_the_budget(world):
+    rivals(world.init(), good("first"), good("second") + tokens(output=100_000))
+    assert "budget" in world.run("--best-of", "3", "--budget", "1").out
+    assert world.read("app/f001") == "1\nfirst"
+    assert sum(map(float, world.trailers("Cost-USD"))) == pytest.approx(paid(world), abs=1e-3)
+
+
+def test_workers_build_the_rivals_for_a_run_that_has_no_key(world, cluster):  # noqa: F811
+    cluster.worker(jobs=3)
+    rivals(world.init(), good("a long and winding way"), GIVE_UP, good("short"))
+    out = cluster.run("--best-of", "3", env={"OVERNIGHT_GARDEN_EVERY": "1"})
+    assert world.read("app/f001") == "1\nshort"
+    assert "The garden was not visited" in out
     assert sum(map(float, world.trailers("Cost-USD"))) == pytest.approx(paid(world), abs=1e-3)

@@ -45,6 +45,8 @@ def test_a_stale_doc_and_a_duplicated_helper_are_mended_and_no_feature_is_built(
     costs = [float(cost) for cost in world.trailers("Cost-USD", f"{seen}..")]
     assert len(costs) == 3 and all(costs)
     assert f"Spent ${sum(costs):.2f}" in done.out
+    world.overnight("report", "--out", page := world.folder / "report.html")
+    assert "Mend the README" in page.read_text()
     world.overnight("verify")
 
 
