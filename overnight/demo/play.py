@@ -1,4 +1,7 @@
-"""Playing the recording through the real `init` and `run`."""
+"""Playing the recording through the real `init` and `run`.
+
+The replies in `replies.json` are model-written. The model was asked for one slip, so that a red gate is seen.
+"""
 
 import os
 import shlex
@@ -44,7 +47,7 @@ async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[in
         return summary.status, summary.text()
     there = shlex.quote(str(folder))
     unconfined = " --sandbox worktree" * (sandbox == "worktree")
-    log = made.git("log", "--no-show-signature", "--format=%h %s%n%w(100,8,8)%b")
+    log = made.git("log", "--no-show-signature", "--format=%h %s%n%w(0,8,8)%b")
     return 0, "\n".join(
         [
             f"\n$ git log\n{log}\n",
