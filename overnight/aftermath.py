@@ -12,12 +12,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from coding_agent.job import new_session
+from gate.secrets import Secrets
 from gate.text import clip, plain
 from overnight.home import Home
 from overnight.live import Live
 from overnight.settings import PREFIX, user_file
-from overnight.summary import Summary
+from overnight.summary import NEEDS_A_PERSON, Summary, status_of
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import decode
 
@@ -35,7 +38,7 @@ def finish(home: Home, summary: Summary, live: Live, *, push: bool, pull_request
             publish(home, summary, pull_request=pull_request)
         except (BadInput, MachineFault, OSError) as error:
             summary.notices.append(f"Publishing failed: {error}")
-            summary.status = summary.status or 3
+            summary.status = summary.status or NEEDS_A_PERSON
         summary.keep(home.git)
     live.say(f"\n{summary.text()}")
     urls = [url.get_secret_value() for url in settings.notify]
@@ -49,12 +52,12 @@ def starting(folder: Path) -> Iterator[None]:
     """Announce a run that can't even start, unless somebody at a terminal sees that."""
     try:
         yield
-    except (BadInput, MachineFault, OSError) as error:
-        if not os.isatty(2):
-            stopped = f"The run could not start: {error}"
-            status = 2 if isinstance(error, BadInput) else 3
-            summary = Summary(run=new_session(), ended=time.time(), stopped=stopped, status=status)
-            _announce(folder.resolve(), summary, *_addressees())
+    except Exception as error:
+        urls, command = _addressees()
+        if (urls or command) and not os.isatty(2) and not isinstance(error, typer.Exit):
+            stopped = Secrets([]).redact(f"The run could not start: {error}")
+            summary = Summary(run=new_session(), ended=time.time(), stopped=stopped, status=status_of(error))
+            _announce(folder.resolve(), summary, urls, command)
         raise
 
 

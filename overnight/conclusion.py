@@ -6,10 +6,8 @@ from gate.secrets import Secrets
 from gate.text import few
 from overnight.picking import ready
 from overnight.run import Run
+from overnight.summary import INTERNAL_ERROR, INTERRUPTED, NEEDS_A_PERSON, status_of
 from overnight.teller import internal_error
-from sandbox.errors import BadInput, MachineFault
-
-INTERNAL_ERROR, BAD_INPUT, NEEDS_A_PERSON, INTERRUPTED = 1, 2, 3, 130
 
 
 def conclusion(run: Run) -> tuple[str, int]:
@@ -17,9 +15,8 @@ def conclusion(run: Run) -> tuple[str, int]:
     if run.fatal:
         return run.fatal, NEEDS_A_PERSON
     stopped, status = _reason(run)
-    if status or run.setbacks.faults:
-        stopped = " ".join([stopped, *list(run.setbacks.faults.values())[-1:]])
-    return stopped, INTERNAL_ERROR if run.setbacks.internal else status
+    last_fault = list(run.setbacks.faults.values())[-1:]
+    return " ".join([stopped, *last_fault]), INTERNAL_ERROR if run.setbacks.internal else status
 
 
 def _reason(run: Run) -> tuple[str, int]:
@@ -44,8 +41,6 @@ def mishap(error: BaseException, secrets: Secrets) -> tuple[str, int]:
     """Of a run that this error ended."""
     if isinstance(error, asyncio.CancelledError):
         return "Interrupted. The next run carries on from here.", INTERRUPTED
-    if isinstance(error, BadInput):
-        return str(error), BAD_INPUT
-    if isinstance(error, MachineFault | OSError):
-        return f"The machine failed: {error}", NEEDS_A_PERSON
-    return internal_error(error, secrets), INTERNAL_ERROR
+    if (status := status_of(error)) == INTERNAL_ERROR:
+        return internal_error(error, secrets), status
+    return f"The machine failed: {error}" if status == NEEDS_A_PERSON else str(error), status

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 
 from gate.audit import Audit, audit, unfounded
 from gate.gate import Gate
@@ -29,7 +30,9 @@ class Keeper:
     def trust(self, project: Project) -> None:
         """Remember that every `passes` of this commit has just been proved."""
         self._green = _claims(project)
-        save(self._file, self._green)
+        # On a full disk, the next run merely proves them again.
+        with suppress(OSError):
+            save(self._file, self._green)
 
     async def settle(self, *, anew: bool = False, cold: bool = False) -> Project:
         """The tip, once each of its flags holds. Those that don't are taken away, to be repaired first."""

@@ -10,7 +10,16 @@ from gate.text import line
 from harness.messages import Usage
 from harness.trace import Event
 from sandbox.disk import save
+from sandbox.errors import BadInput, MachineFault
 from sandbox.git import Git
+
+INTERNAL_ERROR, BAD_INPUT, NEEDS_A_PERSON, INTERRUPTED = 1, 2, 3, 130
+
+
+def status_of(error: BaseException) -> int:
+    if isinstance(error, BadInput):
+        return BAD_INPUT
+    return NEEDS_A_PERSON if isinstance(error, MachineFault | OSError) else INTERNAL_ERROR
 
 
 class Item(BaseModel):
@@ -58,7 +67,7 @@ class Summary(BaseModel):
     def headline(self) -> str:
         if not self.branch:
             return "the run could not start"
-        needed = ", and it needs you" if self.status in (1, 2, 3) or self.questions else ""
+        needed = ", and it needs you" if self.status not in (0, INTERRUPTED) or self.questions else ""
         return f"{len(self.landed)} landed, {self.passing} of {self.total} pass{needed}"
 
     def text(self) -> str:
