@@ -131,8 +131,11 @@ def _outcome(element: Element) -> tuple[Outcome, Element | None]:
 
 
 def _message(brief: str, detail: str) -> str:
-    """Both ends of a long text, since some runners put the cause first and others last."""
-    text = detail if brief in detail or brief == "Failed" else f"{brief}\n{detail}"
+    """The cause on the first line, and then both ends of the detail."""
+    detail = detail.strip()
+    if brief in ("", "Failed"):
+        brief = detail.rpartition("\n")[2] if detail.startswith("Traceback") else ""
+    text = detail if detail.startswith(brief) else f"{brief}\n{detail}"
     text = "\n".join(line for line in text.split("\n") if not LIBRARY_FRAME.match(line)).strip()
     half = MESSAGE_CHARS // 2
     return text if len(text) <= MESSAGE_CHARS else f"{text[:half]}\n[...]\n{text[-half:]}"

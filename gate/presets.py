@@ -19,7 +19,7 @@ PRESETS = {
         " --import-mode=importlib -o junit_family=xunit1 --junitxml={report} {files}",
         canary_path="checks/test_{token}.py",
         canary_source="def test_{token}():\n    assert 1 + 1 == 3\n",
-        advice="Put fixtures in conftest.py, and import a neighbour as `from .helpers import x`. "
+        advice="Shared fixtures go in conftest.py, and import a neighbour as `from .helpers import x`. "
         "A conftest.py must load before the feature exists, so import product code inside its fixtures. "
         "Parameters enter a test's id: no random values, times or temporary paths. No skip or xfail.",
     ),
@@ -29,7 +29,7 @@ PRESETS = {
         canary_path="checks/{token}.test.js",
         canary_source='import { expect, test } from "vitest";\n\n'
         'test("{token}", () => {\n  expect(1 + 1).toBe(3);\n});\n',
-        advice="A file outside the configured `include` does not run. Snapshots are not written, so assert "
+        advice="A file outside Vitest's own `include` does not run. Snapshots are not written, so assert "
         "values. An unhandled rejection fails the run. No .only, .skip, .todo or .fails.",
     ),
     "jest": Preset(
