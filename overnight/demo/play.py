@@ -53,6 +53,7 @@ async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[in
             f"\n$ git log\n{log}\n",
             f"Try the program:   cd {there} && python3 -m tab add Ana 30 pizza",
             f"Prove it again:    overnight verify -C {there}{unconfined}",
+            f"See the report:    overnight report -C {there}",
             "Your own project:  set ANTHROPIC_API_KEY or OPENAI_API_KEY, and in an empty folder run",
             "                   overnight init spec.md && overnight run",
         ]
