@@ -28,7 +28,7 @@ from sandbox.errors import MachineFault
 from sandbox.threads import blocking, finish
 
 RECALL_SECONDS = 15
-LOOK_SECONDS = 2
+LOOK_SECONDS = 1
 PATIENCE_MINUTES = 30
 IDLE_RETURNS = 3
 
@@ -122,20 +122,21 @@ class Dispatch:
     async def watch(self) -> None:
         """Recall what is no longer wanted, and say so when nothing is being served."""
         since, told = time.monotonic(), ""
+        why: str | None = None
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             active = {name: flight for name, (flight, task) in self.flying.items() if not task.done()}
             if gone := [name for name in active if name in self.too_dear or not active[name].path.exists()]:
                 await asyncio.gather(*(_recall(*self.flying[name]) for name in gone))
                 continue
-            waited = time.monotonic() - since
+            waited, before = time.monotonic() - since, why
             why = await trouble(self.link.client, [each.record.workflow for each in active.values()], waited)
             if why is None:
                 since = time.monotonic()
             elif waited > PATIENCE_MINUTES * 60:
                 self.deserted = f"No session was served for {PATIENCE_MINUTES} minutes. {why}"
                 await self._recall_all()
-            elif why and why != told:
+            elif why and why == before and why != told:
                 self.link.notice(told := why)
 
     async def close(self) -> None:

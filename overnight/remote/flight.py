@@ -132,6 +132,11 @@ class Flight:
         """Each letter may be read again, after a restart or an outage, to no further effect."""
         job, tries, outcome, self.spent = order.job, [], None, 0.0
         async for letter, content in self.mailbox.read():
+            if isinstance(letter, Hello) and outcome:
+                # The result came through an outage, too late for Temporal to count it.
+                with suppress(RPCError):
+                    await self.mailbox.handle.terminate(reason="The run has its result.")
+                break
             if isinstance(letter, Hello):
                 tries.append(letter.sender)
                 if len(tries) > 2 * TRIES:

@@ -1,5 +1,6 @@
 """Asking Temporal why no job is being served."""
 
+import asyncio
 from collections.abc import Sequence
 
 from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
@@ -10,6 +11,7 @@ from temporalio.service import RPCError
 
 from overnight.remote.workflow import WORKERS
 
+ASK_SECONDS = 3
 QUIET_SECONDS = 30
 QUEUED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 
@@ -25,12 +27,13 @@ async def trouble(client: Client, workflows: Sequence[str], waited: float) -> st
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
     )
     try:
-        for workflow in workflows:
-            described = await client.get_workflow_handle(workflow).describe()
-            if any(each.state != QUEUED for each in described.raw_description.pending_activities):
-                return None
-        pollers = (await client.workflow_service.describe_task_queue(request)).pollers
-    except RPCError:
+        async with asyncio.timeout(ASK_SECONDS):
+            for workflow in workflows:
+                described = await client.get_workflow_handle(workflow).describe()
+                if any(each.state != QUEUED for each in described.raw_description.pending_activities):
+                    return None
+            pollers = (await client.workflow_service.describe_task_queue(request)).pollers
+    except (RPCError, TimeoutError):
         return "" if waited < QUIET_SECONDS else f"Temporal at {address} does not answer. The run waits."
     # Temporal lists a worker for some minutes after it has gone.
     if pollers and waited < QUIET_SECONDS:

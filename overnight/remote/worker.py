@@ -38,7 +38,7 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
     models.warm()
     secrets = Secrets(models.secrets())
     secrets.redact("Loads the rules, which the first job would wait for.")
-    named = filter(None, remotes or [settings.temporal_remote])
+    named = remotes or ([settings.temporal_remote] if settings.temporal_remote else [])
     premises = Premises(flags, [os.path.abspath(r) if os.path.exists(r) else r for r in named], secrets)
 
     @activity.defn(name=ACTIVITY)

@@ -83,13 +83,13 @@ class Cluster:
         (home / ".config/overnight").mkdir(parents=True)
         (home / ".config/overnight/config.toml").write_text(settings)
         words = ["worker", "--temporal", self.address, "--jobs", jobs, *arguments]
-        worker = self._start(words, self.env | {"HOME": str(home)} | (env or {}), home)
+        worker = self.start(words, self.env | {"HOME": str(home)} | (env or {}), home)
         worker.home = home
         return worker
 
     def start_run(self, *arguments, env=None, cwd=None):
         words = ["run", "--temporal", self.address, *arguments]
-        return self._start(words, self.env | NO_KEYS | (env or {}), cwd or self.world.repo)
+        return self.start(words, self.env | NO_KEYS | (env or {}), cwd or self.world.repo)
 
     def run(self, *arguments, status=0, **options):
         run = self.start_run(*arguments, **options)
@@ -120,6 +120,6 @@ class Cluster:
             each.process.kill()
             each.process.join()
 
-    def _start(self, words, env, cwd):
+    def start(self, words, env, cwd):
         self.started.append(Started(words, env, cwd, self.world.folder))
         return self.started[-1]

@@ -60,7 +60,12 @@ def test_each_feature_lands_once_though_a_worker_and_then_the_run_are_killed(wor
     run.until("lost its worker").end(signal.SIGKILL)
     hold.go.set()
     wait_for(lambda: second.text.count(": candidate") == 2)
-    cluster.run(env=SOON)
+    world.model.on("Plan F003", hold := Hold())
+    run = cluster.start_run(env=SOON)
+    wait_for(lambda: hold.arrivals)
+    watch = cluster.start(["watch"], world.env, world.repo).until("Watching")
+    hold.go.set()
+    assert run.end() == 0, run.text
 
     assert sorted(world.trailers("Feature")) == ["F001", "F002", "F003"]
     assert not world.trailers("Attempted")
@@ -71,10 +76,9 @@ def test_each_feature_lands_once_though_a_worker_and_then_the_run_are_killed(wor
     assert len(replies) == len(world.server.requests) - 2
     paid = sum(map(float, world.trailers("Cost-USD")[-3:]))
     assert paid == pytest.approx(sum(event.cost_usd for event in replies), abs=2e-4)
-    assert (
-        "The words of Execute F002"
-        in world.overnight("report", env=NO_KEYS).out + world.overnight("show", "F002").out
-    )
+    watch.until("F003 Review")
+    world.overnight("report", "--out", report := world.folder / "report.html", env=NO_KEYS)
+    assert "The words of Plan F002" in report.read_text()
 
 
 def test_ctrl_c_and_a_stopping_worker_lose_no_step(world, cluster):
