@@ -63,7 +63,7 @@ async def look_around(shop: Workshop, crew: Crew, project: Project, since: str |
         await bench.prepare()
         briefing = [await project_overview(shop, project, bench.box), _news(project, since)]
         for role in ROLES:
-            filed = [*(chore.name for chore in found.chores), *waiting]
+            filed = [*(f"{chore.name} ({chore.done_when})" for chore in found.chores), *waiting]
             task = prompt(f"garden_{role}", lessons=_lessons(project), filed=few(list(map(line, filed)), 30))
             async with crew.agent(
                 bench.box,
