@@ -28,7 +28,8 @@ class Setbacks:
         """For each feature, the runs in a row that set it aside because its session faulted."""
 
     def limit(self) -> str | None:
-        return f"{self.lost} features in a row failed." if self.lost >= FEATURES_LOST_IN_A_ROW else None
+        how = "were interrupted or failed" if self.faults else "failed"
+        return f"{self.lost} features in a row {how}." if self.lost >= FEATURES_LOST_IN_A_ROW else None
 
     def set_aside(self, id: str) -> bool:
         """For the rest of this run. A feature that keeps landing is one that keeps being reopened."""

@@ -35,6 +35,13 @@ def test_a_rate_limit_is_waited_out_and_burns_no_session(project):
     assert (world.passing(), world.trailers("Attempted")) == (["F001"], [])
 
 
+def test_a_usage_limit_that_outlasts_the_night_ends_it_after_one_request(project):
+    world = project(5)
+    before(world, "Plan F001", rate_limited(24 * 3600))
+    assert "rate limit" in world.run(status=3).out
+    assert (len(world.server.requests), world.trailers("Attempted")) == (1, [])
+
+
 def test_a_file_that_speaks_of_a_usage_limit_is_no_usage_limit(project):
     world = project()
     words = "429 rate_limit_error: 5-hour limit reached. Your credit balance is too low."
