@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from gate.checks import Checks
 from gate.features import MOST_FEATURES, Feature, FeatureId, Words, flaw, next_id
+from gate.presets import PRESETS
 from gate.spec import Spec, key
 from gate.text import few
 from harness.tools.tool import Arguments, Tool, ToolError
@@ -115,10 +116,12 @@ class Draft:
 
     @property
     def checks_tool(self) -> Tool:
+        presets = "; ".join(f"{name} {preset.files}" for name, preset in PRESETS.items())
         return Tool(
             "set_checks",
             "Say how the project is tested, replacing any earlier call. All commands run at the root with no "
-            "network, with .venv/bin and node_modules/.bin on PATH. Returns each runner's glob and command.",
+            "network, with .venv/bin and node_modules/.bin on PATH. Returns each runner's glob and command. "
+            f"The presets, with their default `files`: {presets}. pytest's runs `python -m pytest`.",
             Checks,
             self.set_checks,
         )
