@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import tomllib
 from typing import Any, TypeVar, get_args
 
@@ -10,6 +11,12 @@ from pydantic import BaseModel, ValidationError
 from sandbox.errors import BadInput
 
 Shape = TypeVar("Shape", bound=BaseModel)
+STRAYS = {
+    ("```",): "a Markdown fence",
+    ("<<<<<<<", "=======", ">>>>>>>"): "a merge conflict's marker",
+    ("\u00a0", "\u3000"): "a no-break or full-width space",
+    ("“", "”", "‘", "’"): "a curly quote",
+}
 
 
 def text_of(content: bytes, name: str, limit_mb: int) -> str:
@@ -29,16 +36,39 @@ def parse_json(content: bytes, name: str) -> Any:
     try:
         return json.loads(text_of(content, name, limit_mb=50))
     except json.JSONDecodeError as error:
-        raise BadInput(f"{name}, line {error.lineno}, column {error.colno}: {error.msg}.") from None
-    except RecursionError:
-        raise BadInput(f"{name} is nested too deeply.") from None
+        cause = _cause(error.doc, error.pos) or error.msg
+        raise BadInput(f"{name}, line {error.lineno}, column {error.colno}: {cause}.") from None
+    except (RecursionError, ValueError):
+        raise BadInput(f"{name} is nested too deeply, or holds a number that is too long.") from None
 
 
 def parse_toml(content: bytes, name: str) -> dict[str, Any]:
+    text = text_of(content, name, limit_mb=1)
     try:
-        return tomllib.loads(text_of(content, name, limit_mb=1))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
+            row = text.split("\n")[int(place[1]) - 1]
+            if cause := _stray(row[int(place[2]) - 1 :]):
+                raise BadInput(f"{name}, line {place[1]}, column {place[2]}: {cause}.") from None
         raise BadInput(f"{name}: {error}.") from None
+    except (RecursionError, ValueError):
+        raise BadInput(f"{name} is nested too deeply, or holds a number that is too long.") from None
+
+
+def _cause(document: str, at: int) -> str | None:
+    """Why this is not JSON, where the parser only says what it expected."""
+    rest = document[at : at + 8]
+    if not document.strip():
+        return "the file is empty"
+    if rest.startswith(("]", "}")) and document[:at].rstrip().endswith(","):
+        return "JSON allows no comma before this bracket"
+    return "JSON allows no comments" if rest.startswith(("//", "/*", "#")) else _stray(rest)
+
+
+def _stray(rest: str) -> str | None:
+    """What pasting or merging has left at the start of this text."""
+    return next((f"{cause} stands here" for marks, cause in STRAYS.items() if rest.startswith(marks)), None)
 
 
 def validate(shape: type[Shape], data: Any, name: str) -> Shape:

@@ -3,10 +3,12 @@
 import graphlib
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from gate.documents import parse_json, validate
 from gate.spec import Spec
@@ -41,10 +43,26 @@ class Feature(BaseModel):
     """What `blocked` asks a person to approve: `plan`, `deletions` or paths."""
     approved: list[str] = Field(default=[], exclude_if=absent)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, data: object) -> object:
+        """Null is absent, and `dependsOn` is not kept as an unknown field while it does nothing."""
+        if not isinstance(data, dict):
+            return data
+        fields: dict[str, object] = {}
+        for given, value in data.items():
+            name = _field_named(given)
+            if name in fields:
+                raise ValueError(f"`{name}` is given twice")
+            if value is not None or not name:
+                fields[name or given] = value
+        return fields
+
     @property
     def fingerprint(self) -> str:
         """What a proof is a proof of. Wrapping the test case anew does not change it."""
-        return hashlib.sha256(" ".join([self.kind, *self.test_case.split()]).encode()).hexdigest()
+        words = unicodedata.normalize("NFC", self.test_case).split()
+        return hashlib.sha256(" ".join([self.kind, *words]).encode()).hexdigest()
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
@@ -52,6 +70,12 @@ class Feature(BaseModel):
     def reopened(self) -> Self:
         """To be built from the start, with nothing counted against it and nothing approved."""
         return self.but(passes=False, attempts=0, blocked=None, awaiting=[], approved=[])
+
+
+@lru_cache(maxsize=256)
+def _field_named(key: str) -> str | None:
+    bare = re.sub(r"[\s_-]", "", key.lower())
+    return next((name for name in Feature.model_fields if name.replace("_", "") == bare), None)
 
 
 class FeatureList(BaseModel):

@@ -28,13 +28,15 @@ class Hook:
     """Instead of a command, for a hook that no checkout holds."""
 
     async def run(self, box: Sandbox, seconds: float) -> Result:
-        """As `git commit` would, with all changes staged, but in an index of its own."""
-        index, copy = shlex.quote(f"{box.scratch}/hook-index"), f"{box.scratch}/pre-commit"
+        """As `git commit` would, with all changes staged, in a git folder that it may write to."""
+        own, copy = shlex.quote(f"{box.scratch}/hook-git"), f"{box.scratch}/pre-commit"
         if self.script:
             await box.write(copy, self.script)
         steps = [
-            f"export GIT_INDEX_FILE={index} GIT_{{AUTHOR,COMMITTER}}_{{NAME=Overnight,EMAIL=o@localhost}}",
-            f"rm -f {index}.lock",
+            f"rm -rf {own}",
+            f'cp -R "$(git rev-parse --absolute-git-dir)" {own}',
+            f'export GIT_DIR={own} GIT_WORK_TREE="$PWD"',
+            "export GIT_{AUTHOR,COMMITTER}_{NAME=Overnight,EMAIL=overnight@localhost}",
             "git read-tree HEAD",
             "git add --all",
             self.command or "chmod +x {0} && {0}".format(shlex.quote(copy)),
