@@ -56,7 +56,8 @@ class MessagesReader(Reader):
             case "content_block_start":
                 self.blocks[event["index"]] = event["content_block"]
             case "content_block_delta" if name := DELTAS.get(event["delta"]["type"]):
-                self.pieces[event["index"], name].append(event["delta"][name])
+                self.pieces[event["index"], name].append(piece := event["delta"][name])
+                self.characters += 0 if name == "signature" else len(piece)
             case "message_delta":
                 self._count(event.get("usage") or {})
                 self.reason = event["delta"].get("stop_reason") or self.reason

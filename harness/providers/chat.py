@@ -55,11 +55,12 @@ class ChatReader(Reader):
         if isinstance(value, str):
             if name in TEXTS:
                 self.texts[name].append(value)
+                self.characters += len(value)
         elif name == "tool_calls":
             for piece in value:
                 self._add_call(piece)
         elif name == "content":
-            self.texts[name] += [part.get("text", "") for part in value]
+            self._add(name, "".join(part.get("text", "") for part in value))
         elif name == "reasoning_details":
             self.extras.setdefault(name, []).extend(value)
         elif name == "extra_content":
@@ -79,7 +80,8 @@ class ChatReader(Reader):
             }
             self.calls.append(call)
         call["function"]["name"] = function.get("name") or call["function"]["name"]
-        call["function"]["arguments"] += function.get("arguments") or ""
+        call["function"]["arguments"] += (arguments := function.get("arguments") or "")
+        self.characters += len(arguments)
         for name in piece.keys() - call.keys() - {"index"}:
             if piece[name]:
                 call[name] = piece[name]

@@ -44,6 +44,8 @@ class ResponsesReader(Reader):
                 if event["type"] == "response.failed":
                     raise classify(200, response.get("error"))
                 self.finished = True
+            case kind if kind.endswith(".delta"):
+                self.characters += len(event["delta"])
             case "error":
                 raise classify(200, event | {"type": None})
 

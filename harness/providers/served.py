@@ -17,7 +17,7 @@ from harness.providers.client import Client
 from harness.providers.endpoints import Endpoint
 from harness.providers.responses import Responses
 from harness.providers.traits import traits_of
-from harness.providers.wire import Notes, Reader, Terms, Wire, encode
+from harness.providers.wire import Notes, Reader, Terms, Wire
 from harness.retry import Failure, Health, Retries
 
 WIRES: dict[str, type[Wire]] = {"anthropic": Messages, "openai": Responses, "chat": Chat, "ollama": Chat}
@@ -97,12 +97,15 @@ class ServedModel:
         """None means that it is time for another try."""
         terms = Terms(self._traits, self._lifetime.ttl, thread.flex)
         started = await self._warming.turn(conversation)
-        asked_at = time.time()
+        asked_at, body = time.time(), self._wire.body(conversation, terms)
         try:
-            reply = await self._ask(conversation, terms, reader, started)
+            reply = await self._ask(conversation, body, terms, reader, started)
         except Failure as caught:
             failure = caught
+            if reader.characters or (reader.started and failure.kind == "cut"):
+                reader.estimate(body, cached=thread.tokens)
         else:
+            reader.estimate(body, cached=0)
             self._lifetime.observe(thread.tokens, reader.usage.prompt, asked_at - thread.asked_at)
             thread.tokens, thread.asked_at = reader.usage.prompt, asked_at
             return reply
@@ -124,7 +127,7 @@ class ServedModel:
         return None
 
     async def _ask(
-        self, conversation: Conversation, terms: Terms, reader: Reader, started: asyncio.Event
+        self, conversation: Conversation, body: bytes, terms: Terms, reader: Reader, started: asyncio.Event
     ) -> Reply:
         def feed(event: Json) -> None:
             self._health.answered = True
@@ -134,7 +137,6 @@ class ServedModel:
                 started.set()
 
         wire = self._wire
-        body = wire.body(conversation, terms)
         try:
             await self.client.stream(wire.path, body, wire.headers(terms.traits), feed)
         except Failure as failure:
@@ -146,9 +148,7 @@ class ServedModel:
             raise Failure("cut", "The reply was cut off.")
         with _well_formed():
             reply = reader.reply(self.name)
-        if not reader.usage.prompt:  # a server that counts nothing must not escape the budget
-            reader.usage = Usage(input=len(body) // 4, output=len(encode(reply.raw)) // 4)
-        elif self._endpoint.provider == "ollama" and reader.usage.prompt < _words(conversation):
+        if self._endpoint.provider == "ollama" and 0 < reader.usage.prompt < _words(conversation):
             raise Failure(
                 "overflow",
                 f"Ollama read only {reader.usage.prompt} tokens of the prompt. Start it with a larger "

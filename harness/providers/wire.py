@@ -1,6 +1,7 @@
 """What the protocols share: a request put together from entries that are each encoded once."""
 
 import json
+import re
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from harness.providers.traits import Traits
 
 NO_REPLY = "(no reply)"
 NO_IMAGE = "\n[There is an image here, which this model can't see.]"
+BYTES_PER_TOKEN = 4
+IMAGE_DATA = re.compile(rb";base64,[\w+/=]+")
 Stop = Literal["end", "tools", "length", "pause", "refusal"]
 T = TypeVar("T")
 
@@ -49,6 +52,8 @@ class Reader(ABC):
         """Whether the prompt has been read, and so is in the cache."""
         self.finished = False
         self.usage = Usage()
+        self.characters = 0
+        """How much the model has been seen to write."""
         self.hour_writes = 0
         self.tier: str | None = None
 
@@ -59,6 +64,16 @@ class Reader(ABC):
     @abstractmethod
     def reply(self, model: str) -> Reply:
         """Once finished. May raise Failure."""
+
+    def estimate(self, body: bytes, cached: int) -> None:
+        """Fill in what the server has not counted, so that it doesn't escape the budget."""
+        usage = self.usage
+        if not usage.prompt:
+            usage.cache_read = cached
+            usage.input = max(0, len(IMAGE_DATA.sub(b"", body)) // BYTES_PER_TOKEN - cached)
+        # Anthropic's count is a token or two until the stream ends.
+        if usage.output <= 1 or not self.finished:
+            usage.output = max(usage.output, self.characters // BYTES_PER_TOKEN)
 
 
 class Wire(ABC):

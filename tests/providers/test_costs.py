@@ -7,7 +7,17 @@ import time
 import pytest
 
 from harness.providers.anthropic import Messages
-from tests.model_server import call, flex_unavailable, in_turn, say, tokens
+from tests.model_server import (
+    call,
+    cut,
+    drop,
+    error_event,
+    flex_unavailable,
+    in_turn,
+    overloaded,
+    say,
+    tokens,
+)
 from tests.providers.talk import NAMES, Talk
 
 USED = tokens(input=2000, cache_read=90_000, cache_write=8000, output=2000)
@@ -118,3 +128,32 @@ async def test_each_entry_is_encoded_once_and_forgotten_with_its_conversation(se
     del talk
     gc.collect()
     assert not model._wire._encoded._values
+
+
+@pytest.mark.parametrize("counted", ["input", "output"])
+async def test_the_one_count_that_a_server_gives_is_kept(talk, server, counted):
+    nothing = {"input": 0, "cache_read": 0, "cache_write": 0, "output": 0}
+    server.script = in_turn(say("Word. " * 100) + tokens(**nothing | {counted: 5000}))
+    used = (await talk.say()).usage
+    assert getattr(used, counted) == 5000
+    assert used.input > 1000 and used.output > 100
+
+
+@pytest.mark.parametrize("fault", [cut(), drop(), error_event()])
+async def test_a_stream_that_breaks_is_charged_about_what_it_used(talk, server, clock, fault):
+    await talk.say(BRIEFING * 20)
+    answer = call("bash", command="echo word; " * 2000)
+    server.script = in_turn(answer)
+    whole = await Talk(talk.model).say(BRIEFING * 20)
+    server.script, talk.seconds = in_turn(answer + fault), -1
+    broken = await talk.say()
+    assert broken.usage.prompt == pytest.approx(whole.usage.prompt, rel=0.2)
+    assert broken.usage.cache_read > 0.9 * broken.usage.prompt
+    assert broken.usage.output == pytest.approx(whole.usage.output / 2, rel=0.3)
+    assert broken.cost_usd > 0
+
+
+async def test_a_request_that_is_turned_away_costs_nothing(talk, server, clock):
+    for fault in (overloaded(), drop()):
+        server.script, talk.seconds = in_turn(fault), -1
+        assert (await talk.say()).cost_usd == 0
