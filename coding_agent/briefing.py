@@ -18,7 +18,7 @@ WHOLE_SPEC = 8000
 """Characters. A spec up to this size is shown whole, in the part that sessions share through the cache."""
 PROGRESS_TAIL = 12_000
 SHARED_BYTES = 6000
-CONVENTIONS = "ai/conventions/"
+CONVENTIONS = ("ai/conventions/", "docs/architecture/")
 FIXTURE = re.compile(
     r"^(?!.*(/(data|testdata|fixtures)/|/test_|[._](test|spec)\.)).*\.(py|[cm]?[jt]sx?|go|rs|rb|sh)$"
 )
@@ -46,7 +46,7 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
         total=len(base.features),
         feature=feature.but(test_case=clip(feature.test_case, 8000), notes=clip(feature.notes, 6000)),
         spec=spec_part(base, feature),
-        dependents=[line(f"{other.id} {other.name}: {other.test_case}", 500) for other in dependents[:5]],
+        dependents=[clip(f"{other.id} {other.name}: {other.test_case}", 700) for other in dependents[:5]],
         lessons=[f"{note.what}: {clip(note.text, 2500)}" for note in lessons[-3:]],
     )
     return [await overview(desk, box), particular]
