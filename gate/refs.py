@@ -19,3 +19,9 @@ def tip_of(git: Git, branch: str) -> str | None:
     refs = refs_of(git, branch)
     own = refs.get(f"refs/heads/{branch}") or refs.get(f"refs/remotes/origin/{branch}")
     return own and refs.get(PENDING, own)
+
+
+def checked_out(git: Git) -> str | None:
+    """The branch that HEAD is on. git's own short name is `heads/main` if there is a tag `main` too."""
+    ref = git.ask("symbolic-ref", "--quiet", "HEAD")
+    return ref and ref.removeprefix("refs/heads/")
