@@ -1,8 +1,6 @@
 """Confinement by Docker. The guest is the container's init, and the container goes when its stdin closes."""
 
 import asyncio
-import hashlib
-import io
 import os
 import socket
 import struct
@@ -12,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import docker
-from docker.errors import DockerException, ImageNotFound
+from docker.errors import DockerException
 from docker.types import LogConfig, Mount
 
 from sandbox import slots
@@ -21,6 +19,7 @@ from sandbox.channel import Line
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import decode
 from sandbox.hiding import Hidden
+from sandbox.images import image_for
 from sandbox.options import SandboxOptions
 from sandbox.threads import blocking
 
@@ -55,7 +54,7 @@ class Docker:
 
     async def enter(self) -> None:
         await _call(self._sweep)
-        image = await _call(self._image)
+        image = await _call(lambda: image_for(self._client, self._checkout, self._options))
         self.identity = image["Id"]
         given = dict(entry.partition("=")[::2] for entry in image["Config"].get("Env") or ())
         self.variables = {
@@ -63,6 +62,8 @@ class Docker:
             # The official images put these where nothing can be written here.
             "CARGO_HOME": f"{INSIDE['home']}/.cargo",
             "GOPATH": f"{INSIDE['home']}/go",
+            # Docker Desktop at times shows the top of a shared folder as root's, and git then refuses it.
+            "GIT_CONFIG_PARAMETERS": f"'safe.directory={INSIDE['repo']}'",
         }
 
     async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
@@ -151,31 +152,6 @@ class Docker:
             if slot.is_relative_to(self._cache) and (held := slots.lock(slot)):
                 with held:
                     self._remove(container["Id"])
-
-    def _image(self) -> dict[str, Any]:
-        name, recipe = self._options.image, b""
-        if name and self._options.dockerfile:
-            raise BadInput("Set `image` or `dockerfile`, but not both.")
-        if not name:
-            chosen = self._options.dockerfile
-            try:
-                recipe = (
-                    self._checkout / chosen if chosen else Path(__file__).with_name("Dockerfile")
-                ).read_bytes()
-            except OSError as error:
-                raise BadInput(f"`dockerfile` can't be read: {error}") from error
-            name = f"overnight-sandbox:{hashlib.sha256(recipe).hexdigest()[:16]}"
-        try:
-            with suppress(ImageNotFound):
-                return self._client.images.get(name).attrs
-            if self._options.image:
-                self._client.images.pull(name)
-            else:
-                # With no context, so that no file of the user's checkout can be copied in.
-                self._client.images.build(fileobj=io.BytesIO(recipe), tag=name, forcerm=True)
-            return self._client.images.get(name).attrs
-        except DockerException as error:
-            raise BadInput(f"Docker could not get the image {name}: {error}") from error
 
 
 async def _call(work: Callable[[], T]) -> T:

@@ -30,9 +30,11 @@ class SandboxOptions(Options):
     )
     image: str | None = Field(default=None, description="The Docker image.")
     dockerfile: str | None = Field(
-        default=None,
-        description="A Dockerfile in the repository, to build the image from. "
-        "The build has Docker's whole network.",
+        default=None, description="A Dockerfile in the repository, to build the image from."
+    )
+    build_network: bool = Field(
+        default=False,
+        description="Gives the build of `dockerfile` Docker's whole network, private addresses included.",
         json_schema_extra=TRUSTED,
     )
     memory_gb: float = Field(
