@@ -23,11 +23,10 @@ from overnight.equipment import models_for
 from overnight.home import Home, checked_out_settings
 from overnight.settings import Settings, Table, load
 from sandbox.errors import BadInput, MachineFault
-from sandbox.git import Git
+from sandbox.git import OLDEST_GIT, Git
 from sandbox.pool import Sandboxes
 
 CHECKS = ("git", "settings", "model", "key", "price", "sandbox", "image", "checks")
-OLDEST_GIT = (2, 38)
 TROUBLE = (BadInput, MachineFault, OSError)
 
 

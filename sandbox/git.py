@@ -1,11 +1,12 @@
 """The user's repository, through git's plumbing. Nothing here runs a hook or touches their index."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,7 +15,14 @@ from sandbox.errors import BadInput, MachineFault
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 GIT_SECONDS = 300
 SIGNING_SECONDS = 15
-SAFE = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+OLDEST_GIT = (2, 38)
+SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false"),
+    # A user's own choices here would change what is read from history, or garble what is written to it.
+    *("log.showSignature=false", "log.follow=false", "log.showRoot=true", "grep.patternType=basic"),
+    *("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),
+)
+SAFE = tuple(word for setting in SETTINGS for word in ("-c", setting))
 # Set when Overnight is started from a git hook or alias; they would point git at another repository.
 REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
@@ -34,6 +42,13 @@ def ancestry(parents: Sequence[str]) -> list[str]:
     return [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
 
 
+@cache
+def check_version() -> None:
+    said = Git(Path("/"), Path("/"))("--version")
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_GIT:
+        raise BadInput("Overnight needs git {}.{} or newer, and this is {}.".format(*OLDEST_GIT, said))
+
+
 class Git:
     def __init__(self, root: Path, common: Path) -> None:
         self.root = root
@@ -48,6 +63,7 @@ class Git:
         """The repository that holds this folder, if any."""
         if not folder.is_dir():
             raise BadInput(f"There is no folder {folder}.")
+        check_version()
         found = cls(folder, folder).attempt(
             "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
         )
@@ -111,13 +127,15 @@ class Git:
 
     def blobs(self, names: Iterable[str]) -> list[bytes | None]:
         """The content of each blob (an id, or `revision:path`), in one call. None for what isn't one."""
-        request = b"".join(os.fsencode(name) + b"\n" for name in names)
-        stream = self.output("cat-file", "--batch", input=request) if request else b""
+        asked = [os.fsencode(name) for name in names]
+        stream = self.output("cat-file", "--batch", "-z", input=b"\0".join([*asked, b""])) if asked else b""
         found: list[bytes | None] = []
         at = 0
-        while at < len(stream):
+        for name in asked:
+            # What is missing is named again, with any line breaks that it has.
+            at += len(name) if stream.startswith(name + b" missing\n", at) else 0
             start = stream.index(b"\n", at) + 1
-            *_, kind, size = stream[at:start].split()
+            *_, kind, size = stream[at : start - 1].split(b" ")
             at = start + int(size) + 1 if size.isdigit() else start
             found.append(stream[start : at - 1] if kind == b"blob" and size.isdigit() else None)
         return found
@@ -132,6 +150,11 @@ class Git:
             row.split("\t", 1) for row in self._fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths)
         )
         return {path: Entry(about[:6], about.rpartition(" ")[2]) for about, path in rows}
+
+    def fetch_files(self, commit: str) -> None:
+        """Have a partial clone get what it lacks of this commit. git does so in one request for a diff."""
+        if any(self.common.glob("objects/pack/*.promisor")):
+            self("diff-tree", "-r", "--shortstat", self("mktree"), commit)
 
     def changes(self, old: str, new: str) -> dict[str, Entry | None]:
         """What `new` has at each path where it differs from `old`. None stands for deleted."""

@@ -1,0 +1,58 @@
+"""What is read from git means the same, whatever the user's settings and version."""
+
+import pytest
+
+from gate.project import Project
+from sandbox.git import Git
+from tests.steering.rig import existing
+
+GPG = """#!/bin/sh
+case "$*" in *--verify*) echo "gpg: Good signature" >&2; exit;; esac
+cat > /dev/null
+printf '\\n[GNUPG:] SIG_CREATED \\n' >&2
+printf -- '-----BEGIN PGP SIGNATURE-----\\nx\\n-----END PGP SIGNATURE-----\\n'
+"""
+
+
+def program(world, name, text):
+    (path := world.home / name).write_text(text)
+    path.chmod(0o755)
+    return str(path)
+
+
+@pytest.mark.parametrize("setting", ["log.follow", "log.showSignature"])
+def test_the_commit_before_a_feature_is_found(world, setting):
+    existing(world).git("config", "gpg.program", program(world, "gpg", GPG))
+    world.git("config", "commit.gpgSign", "true")
+    for id in ("F001", "F002"):
+        world.commit({f"ai/proofs/{id}.json": "Proofs look alike.\n" * 30 + id})
+    before, tip = world.git("rev-parse", "HEAD^", "HEAD").split()
+    world.git("config", setting, "true")
+    assert Project(Git.find(world.repo), tip).before("F002") == before
+
+
+def test_messages_are_searched_and_read_as_they_were_written(world):
+    existing(world).commit({"a": ""}, "Café")
+    world.git("config", "grep.patternType", "fixed")
+    world.git("config", "i18n.logOutputEncoding", "ISO-8859-1")
+    assert Git.find(world.repo)("log", "--grep=^Caf", "--format=%s") == "Café"
+
+
+def test_files_are_read_whatever_their_names(world):
+    git = Git.find(existing(world, {"a\nb": "1", "c\r": "2", "c": "3"}).repo)
+    names = ["HEAD:a\nb", "HEAD:no\nsuch blob 1\n", "HEAD:c\r", "HEAD:", "HEAD:c"]
+    assert git.blobs(names) == [b"1", None, b"2", None, b"3"]
+
+
+@pytest.mark.parametrize("command", ["init", "run"])
+def test_a_git_that_is_too_old_is_named_before_anything_is_spent(world, command):
+    if command == "run":
+        world.init()
+    old = (
+        '#!/bin/sh\ncase "$*" in *--version) echo "git version 2.34.1"; exit;; esac\nexec /usr/bin/git "$@"\n'
+    )
+    program(world, "git", old)
+    words = ["init", "A shop.", "-C", "new"] if command == "init" else ["run"]
+    done = world.overnight(*words, env={"PATH": f"{world.home}:{world.env['PATH']}"}, status=2)
+    assert "2.38" in done.err and "2.34.1" in done.err
+    assert not world.server.requests and not (world.repo / "new").exists()
