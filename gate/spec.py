@@ -19,7 +19,7 @@ NUMBERING = re.compile(r"^[\d.)]+ ")
 HEADING = re.compile(r" {0,3}(#{1,6})\s(.+)")
 UNDERLINE = re.compile(r" {0,3}(={2,}|-{2,})\s*$")
 PARAGRAPH = re.compile(r" {0,3}(?![-*+]\s|\d+[.)]\s|[-=*_]{3})[^\s>|<]")
-FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
+FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
 
 
 def read_spec(content: bytes, name: str) -> str:
@@ -91,6 +91,11 @@ class Spec:
         """The section that is meant: by its heading, that without its number, or a heading within it."""
         same = self._by_key.get(key(name))
         return same[0] if same else self._by_any_heading.get(NUMBERING.sub("", key(name)))
+
+    def opens_with(self, name: str) -> bool:
+        """Whether this heading comes before the sections, as the spec's title does."""
+        first = self.sections[0].line - 1 if self.sections else len(self._rows)
+        return any(heading.row < first and key(heading.title) == key(name) for heading in self._headings)
 
     def under(self, title: str | None) -> str:
         """The text of the sections with this heading."""

@@ -19,7 +19,10 @@ class Proposed(BaseModel):
     name: Words = Field(description="A few words, for the commit's subject.")
     test_case: Words = Field(description="Concrete inputs, and the results that a user observes.")
     depends_on: list[str] = Field(default=[], description="Only the ids that it can't be built without.")
-    spec: str | None = Field(default=None, description="The heading of the section that it comes from.")
+    spec: str | None = Field(
+        default=None,
+        description="Its section, as the briefing lists them. Leave it out if it comes from none.",
+    )
     notes: str = ""
 
 
@@ -65,12 +68,12 @@ class Draft:
                 raise ToolError(f"Nothing was added: the id {id} is a duplicate within this batch.")
             fields = proposed.model_dump() | {"id": id, "spec": self.section(proposed.spec)}
             batch[id] = self.admit(Feature(**fields))
-        context = [self.section(name) for name in given.context_sections]
+        context = [self.spec.find(name) for name in given.context_sections]
         if len(self.features | batch) > MOST_FEATURES:
             raise ToolError(f"Nothing was added: a list holds at most {MOST_FEATURES:,} features.")
         replaced = [id for id in batch if id in self.features]
         self.store(batch)
-        self.settled |= {key(title) for title in context if title}
+        self.settled |= {key(section.title) for section in context if section}
         also = f" These replaced earlier ones with their ids: {few(replaced)}." if replaced else ""
         return f"Stored {few(list(batch), 30) or 'no feature'}. The list has {len(self.features)}.{also}"
 
@@ -101,6 +104,8 @@ class Draft:
             return None
         if section := self.spec.find(name):
             return section.title
+        if self.spec.opens_with(name):
+            return None
         titles = few([section.title for section in self.spec.sections], 60)
         raise ToolError(f"Nothing was added: the spec has no section {name!r}. Its sections are: {titles}.")
 

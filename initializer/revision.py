@@ -38,7 +38,8 @@ class Revision(Draft):
         self.used = {id.lower() for id in used}
         self.changed = {name for name in before | now if before.get(name) != now.get(name)}
         """The keys of the sections that are new, edited or gone."""
-        self.gone = [title for title in listed.planned_sections if key(title) in self.changed - now.keys()]
+        missing = self.changed - now.keys()
+        self.gone = [title for title in listed.planned_sections if key(title) in missing]
         self.settled = now.keys() - self.changed
         covered = {key(feature.spec) for feature in features if feature.spec}
         # What no feature comes from, such as the opening or a section of conventions, bears on all of them.

@@ -19,7 +19,7 @@ from gate.layout import SETTINGS, Layout
 from gate.progress import Note
 from gate.project import Project
 from gate.records import Change
-from gate.refs import tip_of
+from gate.refs import checked_out, tip_of
 from gate.spec import read_spec
 from gate.text import clip, few
 from harness.budget import Purse
@@ -105,7 +105,7 @@ def _repository(folder: Path) -> Iterator[Git]:
 
 
 def _start(git: Git, settings: Settings, spec_file: Path | None) -> Start:
-    head, current = git.resolve("HEAD"), git.ask("symbolic-ref", "--quiet", "--short", "HEAD")
+    head, current = git.resolve("HEAD"), checked_out(git)
     named = {settings.branch, remembered_branch(git), WORK_BRANCH} - {None}
     for commit in (head, *(tip_of(git, str(name)) for name in named)):
         if commit and Project(git, commit).initialised:

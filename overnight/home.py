@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from gate.layout import SETTINGS
 from gate.project import Project
-from gate.refs import tip_of
+from gate.refs import checked_out, tip_of
 from overnight.settings import Settings, load
 from sandbox.errors import BadInput
 from sandbox.git import Git
@@ -28,7 +28,7 @@ class Home:
         if not (git := Git.find(folder)):
             raise missing
         settings = load(local := checked_out_settings(git), flags)
-        current = git.ask("symbolic-ref", "--quiet", "--short", "HEAD")
+        current = checked_out(git)
         # A work branch that was merged and deleted starts again from its base. A renamed one is checked out.
         named = settings.branch or remembered_branch(git)
         for branch, base in ((named, settings.base), (WORK_BRANCH, None), (current, None)):

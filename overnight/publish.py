@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+from gate.intake import base_commit
 from gate.secrets import Secrets, known_values
 from gate.text import clip, line, plain
 from overnight.home import Home
@@ -63,7 +64,8 @@ def _pull_request(home: Home, summary: Summary, body: str) -> str:
         if summary.landed or summary.failed or summary.questions:
             _gh(git, "comment", urls[0], "--body-file=-", input=body)
         return urls[0]
-    if base and not git.ask("diff", "--name-only", f"{base}...refs/heads/{branch}") and git.resolve(base):
+    commit = base and base_commit(git, base)
+    if commit and git.ask("diff", "--name-only", f"{commit}...refs/heads/{branch}") == "":
         return f"none is needed, as {base} has all of it."
     title = f"--title=Overnight: {line(home.tip().listed.project or branch, 100)}"
     target = [f"--base={base}"] if base else []

@@ -85,7 +85,7 @@ def test_the_setup_has_to_work_twice_and_the_list_has_to_be_valid(world):
         [write("init.sh", "mkdir build\n") + call("add_features", features=[feature(2, 1, spec="Large")])],
         [
             write("init.sh", "true\n")
-            + call("add_features", features=[feature(1, spec="small")], context_sections=["Why"])
+            + call("add_features", features=[feature(1, spec="small")], context_sections=["Numbers", "Why"])
         ],
     )
     world.model.features, world.model.files = [feature(1, 2)], {"init.sh": "false\n"}
@@ -109,6 +109,12 @@ def test_the_setup_may_change_no_file_and_the_runner_has_to_catch_its_canary(wor
         words in second for words in ("changes tracked files: AGENTS.md", "features.json were dropped")
     )
     assert all(words in third for words in ("canary", "`false` has to pass already"))
+
+
+def test_a_feature_may_come_from_the_opening_under_the_spec_s_title(world):
+    sections = ["Small", "Large", "Why", "Numbers"]
+    world.init(*(feature(n, spec=title) for n, title in enumerate(sections, 1)), spec=SPEC)
+    assert [each.get("spec") for each in world.features().values()] == [*sections[:3], None]
 
 
 def test_a_long_spec_is_read_in_parts(world):

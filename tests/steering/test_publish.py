@@ -11,7 +11,7 @@ cd "$HOME"
 echo "$*" >> calls
 [ -e refuse ] && { echo "To get started, run: gh auth login" >&2; exit 4; }
 case $2 in
-  list) [ -e create.md ] && echo '[{"url": "http://forge.test/1", "isCrossRepository": false}]' || echo '[]' ;;
+  list) [ -e create.md ] && echo '[{"url":"http://forge.test/1","isCrossRepository":false}]' || echo '[]' ;;
   *) cat > "$2.md"; echo http://forge.test/1 ;;
 esac
 """
