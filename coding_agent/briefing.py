@@ -1,6 +1,7 @@
 """The first message, which saves the agent its turns of orientation. Its size is bounded."""
 
 import re
+from functools import lru_cache
 
 from coding_agent.desk import Desk, prompt
 from coding_agent.workshop import Workshop
@@ -75,6 +76,7 @@ async def project_overview(shop: Workshop, base: Project, box: Sandbox) -> str:
     )
 
 
+@lru_cache(maxsize=2)
 def _shared(project: Project) -> dict[str, str]:
     """The conventions and fixtures that nearly every session would fetch: the smallest, while they fit."""
     checks = project.checks
@@ -82,7 +84,7 @@ def _shared(project: Project) -> dict[str, str]:
         path
         for path, entry in project.files.items()
         if entry.mode.startswith("100")
-        and (path.startswith(CONVENTIONS) or (FIXTURE.search(path) and checks.is_test_side(path)))
+        and (path.startswith(CONVENTIONS) or (checks.is_test_side(path) and FIXTURE.search(path)))
         and not checks.runner_for(path)
     ]
     ids = "".join(f"{project.files[path].id}\n" for path in wanted).encode()

@@ -10,8 +10,8 @@ from sandbox.options import Options, Service
 
 TEST_FOLDER = re.compile(r"^(?:[^*?\[{/]+/)*?(?:checks?|tests?|specs?|e2e|acceptance)/")
 SUPPORT = re.compile(
-    r"^tests?/|(^|/)(__tests__|__mocks__|__snapshots__|testdata)/"
-    r"|(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(vitest|jest|playwright)\.(config|setup)\.\w+)$"
+    r"(?s)tests?/|(?:.*/)?(?:(?:__tests__|__mocks__|__snapshots__|testdata)/"
+    r"|(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:vitest|jest|playwright)\.(?:config|setup)\.\w+)$)"
 )
 
 
@@ -37,11 +37,14 @@ class Checks(Options):
         return [given] * bool(given.strip()) if isinstance(given, str) else given or []
 
     def runner_for(self, path: str) -> Runner | None:
-        return next((runner for runner in self.runners if runner.matches(path)), None)
+        for runner in self.runners:
+            if runner.matches(path):
+                return runner
+        return None
 
     def is_test_side(self, path: str) -> bool:
         """Whether this is a test, a fixture or a runner's settings, as opposed to the product."""
-        return bool(path.startswith(self._folders) or SUPPORT.search(path) or self.runner_for(path))
+        return bool(path.startswith(self._folders) or SUPPORT.match(path) or self.runner_for(path))
 
     @cached_property
     def _folders(self) -> tuple[str, ...]:

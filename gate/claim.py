@@ -105,10 +105,10 @@ class Case:
         before = self.base.before(stake.feature)
         return (before, "the commit before the feature landed") if before else None
 
-    def tests_on(self, commit: str) -> str:
-        """The tree with that commit's product, and the candidate's checks, fixtures and runner settings."""
+    def tests_since(self, commit: str) -> dict[str, Entry | None]:
+        """What gives that commit the candidate's checks, fixtures and runner settings, and no more."""
         changes = (
             self.changes if commit == self.claim.base else self.git.changes(commit, self.claim.candidate)
         )
         is_test_side = self.base.checks.is_test_side
-        return self.git.edit(commit, {path: entry for path, entry in changes.items() if is_test_side(path)})
+        return {path: entry for path, entry in changes.items() if is_test_side(path)}

@@ -16,11 +16,12 @@ RETRIES = 2
 
 def demands_of(project: Project, ids: Iterable[str]) -> dict[str, Demand]:
     """These features' checks, each with the tests that its proof names."""
+    files = project.files
     return {
         path: Demand(feature=id, runner=_pattern(project.checks, path), tests=check.tests)
         for id in ids
         for path, check in project.proofs[id].checks.items()
-        if path in project.files
+        if path in files
     }
 
 

@@ -39,9 +39,9 @@ class Feature(BaseModel):
     blocked: str | None = Field(default=None, exclude_if=absent)
     """The reason, or the question for a person."""
     kind: Literal["feature", "chore"] = Field(default="feature", exclude_if=lambda kind: kind == "feature")
-    awaiting: list[str] = Field(default=[], exclude_if=absent)
+    awaiting: list[str] = Field(default_factory=list, exclude_if=absent)
     """What `blocked` asks a person to approve: `plan`, `deletions` or paths."""
-    approved: list[str] = Field(default=[], exclude_if=absent)
+    approved: list[str] = Field(default_factory=list, exclude_if=absent)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """Seeing checks fail: running them, with the candidate's fixtures, on a product that lacks their feature."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractAsyncContextManager
 
 from gate.claim import Case
@@ -19,14 +19,14 @@ SAMPLE = 5
 class Foils:
     def __init__(self, bench: Callable[[Project, str], AbstractAsyncContextManager[Bench]]) -> None:
         self.bench = bench
-        self._runs: Memory[tuple[str, str], TestRun] = Memory()
+        self._runs: Memory[tuple[Hashable, str], TestRun] = Memory()
         self._leaning: Memory[str, list[str]] = Memory()
 
     async def runs(self, case: Case) -> dict[str, tuple[Foil, TestRun]]:
         """How each new or changed check does without its feature."""
         new = case.claim.feature.kind != "chore"
         foils = {s.path: case.foil(s) for s in case.stakes if s.must_fail or (new and not s.before)}
-        runs = {}
+        runs: dict[str, tuple[Foil, TestRun]] = {}
         for commit, name in dict.fromkeys(filter(None, foils.values())):
             paths = [path for path in foils if foils[path] == (commit, name)]
             runs |= {path: (name, run) for path, run in (await self._try(case, commit, paths)).items()}
@@ -61,9 +61,9 @@ class Foils:
     async def _leaning_on_fixtures(self, case: Case) -> list[str]:
         """The earlier checks that pass on the candidate only thanks to its changes to fixtures."""
         base, git = case.base, case.git
-        demands = demands_of(base, base.passing)
+        demands = demands_of(base, base.passing if case.fixtures else ())
         earlier = {path: demands[path] for path in demands.keys() - {stake.path for stake in case.stakes}}
-        if not case.fixtures or not earlier:
+        if not earlier:
             return []
         tree = git.edit(case.claim.candidate, {path: base.files.get(path) for path in case.fixtures})
         if tree not in self._leaning:
@@ -78,15 +78,17 @@ class Foils:
         return self._leaning[tree]
 
     async def _try(self, case: Case, foil: str, paths: list[str]) -> dict[str, TestRun]:
-        tree = case.tests_on(foil)
-        runs = {path: self._runs[tree, path] for path in paths if (tree, path) in self._runs}
+        tests = case.tests_since(foil)
+        key = foil, frozenset(tests.items())
+        runs = {path: self._runs[key, path] for path in paths if (key, path) in self._runs}
         if len(runs) < len(paths):
+            tree = case.git.edit(foil, tests)
             commit = case.git.commit(tree, [case.claim.base], "The checks without their feature")
             async with self.bench(case.base, commit) as bench:
                 unready = await bench.prepare()
                 for path in paths:
                     if unready is None and (runner := case.base.checks.runner_for(path)):
-                        runs[path] = self._runs[tree, path] = await bench.test(runner, [path])
+                        runs[path] = self._runs[key, path] = await bench.test(runner, [path])
                     else:
                         runs[path] = TestRun(status=1, output=unready or "")
         return runs

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gate.testing import TestRun
 from gate.text import few
@@ -17,7 +17,7 @@ class Demand(BaseModel):
     """The glob of the runner that runs it."""
     tests: list[str] | None = None
     """The ids in its proof. None if it is new or amended: then it is run alone first, to learn them."""
-    declared: list[str] = []
+    declared: list[str] = Field(default_factory=list)
     """The names of the tests in its source, as far as they can be told."""
 
 

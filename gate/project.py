@@ -23,6 +23,7 @@ class Project:
     def __init__(self, git: Git, commit: str) -> None:
         self.git = git
         self.commit = commit
+        self._texts: dict[str, str] = {}
 
     @staticmethod
     @lru_cache(maxsize=8)
@@ -34,7 +35,9 @@ class Project:
         return self.git.files(self.commit)
 
     def text(self, path: str) -> str:
-        return self.git.text(self.commit, path) or ""
+        if path not in self._texts:
+            self._texts[path] = self.git.text(self.commit, path) or ""
+        return self._texts[path]
 
     @cached_property
     def records(self) -> Mapping[str, Entry]:
@@ -98,7 +101,8 @@ class Project:
     @cached_property
     def owners(self) -> dict[str, str]:
         """The feature of each frozen check."""
-        return {path: id for id, proof in self.proofs.items() for path in proof.checks if path in self.files}
+        files = self.files
+        return {path: id for id, proof in self.proofs.items() for path in proof.checks if path in files}
 
     def edited(self, id: str) -> list[str]:
         """This feature's checks that are not as its proof has them, line endings apart."""
@@ -119,7 +123,9 @@ class Project:
     def content(self) -> str:
         """A hash of all that the gate tests: the tree without Overnight's records."""
         rows = self.git("ls-tree", "--full-tree", self.commit, ".", "ai/").split("\n")
-        tested = [row for row in rows if not self.layout.is_record(row.partition("\t")[2])]
+        paths = {row.partition("\t")[2]: row for row in rows}
+        layout = Layout.of(paths)
+        tested = [row for path, row in paths.items() if not layout.is_record(path)]
         return hashlib.sha256("\n".join(tested).encode()).hexdigest()
 
     def _content(self, path: str) -> bytes:

@@ -11,9 +11,11 @@ from typing import Protocol
 from sandbox.channel import Line
 from sandbox.errors import MachineFault
 from sandbox.git import decode
+from sandbox.guest import main as guest
 from sandbox.slots import WRITABLE
 
-GUEST = Path(__file__).with_name("guest")
+GUEST = Path(guest.__file__).parent
+"""Importing it here leaves its bytecode, which it could not write from inside."""
 PYTHON = os.path.realpath(sys.executable)
 INSIDE = {
     "repo": "/sandbox/repo",

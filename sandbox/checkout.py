@@ -23,7 +23,7 @@ class Checkout:
     def __init__(self, repository: Git, root: Path, private: Path) -> None:
         self.root, self.index = str(root), private / "index"
         self._private, self._record = private, private / "marks"
-        self._git = PrivateGit(repository, root, private)
+        self._repository, self._git = repository, PrivateGit(repository, root, private)
         self.commit = ""
         self.base = ""
         """What was last checked out, and what the index holds: a commit or a tree."""
@@ -38,6 +38,7 @@ class Checkout:
                 return self._reset(commit, spare)
         except MachineFault:
             pass  # Git may have collected the commit that was here before.
+        self._repository.fetch_files(commit)
         files.empty(self.root)
         self._begin(commit)
         return self._reset(commit, spare)

@@ -101,9 +101,9 @@ class Environments:
         if not landed or not self._limit:
             yield Environment()
             return
-        theirs, ours = await blocking(lambda: (self._manifests(landed), self._manifests(commit)))
+        theirs, changes = await blocking(lambda: (self._manifests(landed), self._git.changes(landed, commit)))
         path = self._home.path / f"env-{hashlib.sha256(os.fsencode(machine + theirs)).hexdigest()[:16]}"
-        same = theirs == ours
+        same = not any(map(MANIFEST.search, changes))
         while True:
             if held := slots.lock(path, shared=True):
                 with held:

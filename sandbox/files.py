@@ -40,7 +40,7 @@ def marks(root: str, paths: Iterable[str]) -> Marks:
 def survey(root: str, known: Mapping[str, int], skip: Container[str] = (), *, reset: bool = False) -> Survey:
     """Compare a folder with its marks. `reset` gives known folders their ordinary permissions again."""
     changed, unknown, folders = [], [], [""]
-    found = set()
+    found = []
     for prefix in folders:
         descriptor = enter(f"{root}/{prefix}", reset=reset)
         try:
@@ -55,14 +55,14 @@ def survey(root: str, known: Mapping[str, int], skip: Container[str] = (), *, re
                     status = os.lstat(name, dir_fd=descriptor)
                 except FileNotFoundError:
                     continue
-                found.add(path)
+                found.append(path)
                 if mark(status) != expected:
                     changed.append(path)
                 elif expected == FOLDER:
                     folders.append(path + "/")
         finally:
             os.close(descriptor)
-    missing = [path for path in known if path not in found] if len(found) < len(known) else []
+    missing = sorted(known.keys() - found) if len(found) < len(known) else []
     return Survey(changed, missing, unknown)
 
 

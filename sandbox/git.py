@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from sandbox.errors import BadInput, MachineFault
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+ID = re.compile("[0-9a-f]{40,64}")
 GIT_SECONDS = 300
 SIGNING_SECONDS = 15
 OLDEST_GIT = (2, 38)
@@ -57,6 +58,7 @@ class Git:
         """What is local to this clone: traces, checkpoints and locks."""
         self.files = lru_cache(maxsize=4)(self.listing)
         """`listing`, cached: pass an id and not a ref."""
+        self._recall = lru_cache(maxsize=16)(self._fields)
 
     @classmethod
     def find(cls, folder: Path) -> Self | None:
@@ -158,7 +160,8 @@ class Git:
 
     def changes(self, old: str, new: str) -> dict[str, Entry | None]:
         """What `new` has at each path where it differs from `old`. None stands for deleted."""
-        fields = self._fields("diff-tree", "-r", "-z", "--no-renames", old, new)
+        ask = self._recall if ID.fullmatch(old) and ID.fullmatch(new) else self._fields
+        fields = ask("diff-tree", "-r", "-z", "--no-renames", old, new) if old != new else []
         rows = zip((about.split() for about in fields[::2]), fields[1::2], strict=True)
         return {path: None if kind == "D" else Entry(mode, id) for (_, mode, _, id, kind), path in rows}
 

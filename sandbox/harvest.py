@@ -6,6 +6,7 @@ it read, as their access times show, were manifests. Otherwise only the download
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from sandbox import files
@@ -70,12 +71,16 @@ def _times(path: str) -> tuple[int, int] | None:
 
 
 def _forget_reads(checkout: Checkout) -> dict[str, tuple[int, int] | None]:
-    # This also moves each ctime, so the next reset writes the files anew. uv keys local builds by ctime.
     paths = [path for path, mark in checkout.marks.items() if mark]
     paths = [path for path in paths if not os.path.islink(f"{checkout.root}/{path}")]
     paths.append(".git")  # Whoever runs git reads this file, and may then read any code.
     for path in paths:
-        os.utime(f"{checkout.root}/{path}", (0, os.lstat(f"{checkout.root}/{path}").st_mtime))
+        status = os.lstat(f"{checkout.root}/{path}")
+        # Linux notes the first read after a write by itself. Setting the time moves the ctime, so the next
+        # reset writes the file anew: slow for all files, but right for manifests, by which uv keys builds.
+        unread = sys.platform == "linux" and status.st_atime_ns <= status.st_mtime_ns
+        if not unread or path == ".git" or MANIFEST.search(path):
+            os.utime(f"{checkout.root}/{path}", (0, status.st_mtime))
     return {path: _times(f"{checkout.root}/{path}") for path in paths}
 
 

@@ -23,10 +23,10 @@ from sandbox.threads import blocking
 
 VERSIONS = """
 show() { command -v "$1" >/dev/null && said=$("$@" 2>/dev/null) && echo "$1 ${said%%$'\\n'*}"; }
-for name in python3 uv node npm bun deno cargo ruby php gcc javac; do show $name --version & done
+for name in python3 uv node bun deno cargo ruby php gcc java; do show $name --version & done
 show go version &
 wait
-for name in pip poetry pnpm yarn mvn gradle make cmake psql sqlite3 chromium; do
+for name in pip poetry npm pnpm yarn javac mvn gradle make cmake psql sqlite3 chromium; do
   command -v $name >/dev/null && echo $name
 done
 """

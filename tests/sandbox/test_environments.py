@@ -124,3 +124,17 @@ async def test_setup_prefers_overnights_own_script(wrapped):
     landed = wrapped.commit({"init.sh": "exit 1\n", "init.overnight.sh": script})
     async with wrapped.open(landed=landed) as box:
         assert (await box.setup()).output == "cached\n"
+
+
+async def test_a_build_is_seen_to_read_code_that_an_earlier_sandbox_has_read(wrapped):
+    landed = wrapped.commit({"init.sh": "[ -d .venv ] || { mkdir .venv; cp app.txt .venv; }"})
+    candidate = wrapped.commit({"app.txt": "two\n"})
+    assert await setup_says(wrapped, landed, None, "cat app.txt") == ["one"]
+    assert await setup_says(wrapped, landed, landed, "cat .venv/app.txt") == ["one"]
+    assert await setup_says(wrapped, candidate, landed, "cat .venv/app.txt") == ["two"]
+
+
+async def test_a_build_does_not_make_the_next_sandbox_write_every_file_anew(wrapped):
+    landed = wrapped.commit(FILES)
+    before = await setup_says(wrapped, landed, None, "stat -c %z app.txt")
+    assert await setup_says(wrapped, landed, landed, "stat -c %z app.txt") == before[-3:]
