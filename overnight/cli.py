@@ -1,5 +1,7 @@
 """The command line. Each command lives in `commands/`, and imports what is heavy only when it runs."""
 
+import gc
+import io
 import sys
 from typing import Annotated
 
@@ -50,8 +52,14 @@ def options(
 
 
 def main() -> None:
+    # Imports and listings make many objects and no garbage.
+    gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="overnight")
     except (BadInput, MachineFault, OSError) as error:
         print(f"overnight: {plain(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BadInput) else 3)
+    finally:
+        gc.freeze()  # Spares the collection at exit.

@@ -41,7 +41,9 @@ class Settings(SessionOptions, SandboxOptions, RemoteOptions):
         default=None, pattern=BRANCH, description="The branch whose new commits each run takes in."
     )
     subject: str = Field(
-        default="{id}: {name}", description="A feature's commit subject, such as `feat: {name} ({id})`."
+        default="{id}: {name}",
+        pattern=r"\S",
+        description="A feature's commit subject, such as `feat: {name} ({id})`.",
     )
     approve: Literal["risky", "plans"] = Field(
         default="risky", description="What waits for a person: risky changes, or also every plan."

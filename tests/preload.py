@@ -1,14 +1,27 @@
 """What is loaded once, before the commands under test are forked. It reads no setting and opens nothing."""
 
-import anthropic  # noqa: F401
-import genai_prices  # noqa: F401
-import openai.resources.chat
-import openai.resources.responses  # noqa: F401
-import pytest  # noqa: F401
+import gc
+import importlib
 
-import overnight.bootstrap
-import overnight.cli
-import overnight.night  # noqa: F401
+from genai_prices.data_snapshot import get_snapshot
+
 from gate.secrets import Secrets
 
+for name in (
+    "anthropic",
+    "openai.resources.chat",
+    "openai.resources.responses",
+    "pytest",
+    "wcmatch.glob",
+    "harness.providers.served",
+    "overnight.bootstrap",
+    "overnight.cli",
+    "overnight.evaluation.evaluate",
+    "overnight.night",
+):
+    importlib.import_module(name)
+
 Secrets([]).redact("Loads the rules.")
+get_snapshot()
+# A child's collector would otherwise walk, and so copy, all of this.
+gc.freeze()
