@@ -18,7 +18,7 @@ GIT_SECONDS = 300
 SIGNING_SECONDS = 15
 OLDEST_GIT = (2, 38)
 SETTINGS = (
-    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false"),
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.splitIndex=false"),
     # A user's own choices here would change what is read from history, or garble what is written to it.
     *("log.showSignature=false", "log.follow=false", "log.showRoot=true", "grep.patternType=basic"),
     *("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),

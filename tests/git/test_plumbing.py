@@ -56,3 +56,12 @@ def test_a_git_that_is_too_old_is_named_before_anything_is_spent(world, command)
     done = world.overnight(*words, env={"PATH": f"{world.home}:{world.env['PATH']}"}, status=2)
     assert "2.38" in done.err and "2.34.1" in done.err
     assert not world.server.requests and not (world.repo / "new").exists()
+
+
+def test_editing_a_tree_needs_no_shared_index(world):
+    """Beside `feature.manyFiles`, newer gits read a split index as empty, and the tree would be too."""
+    git = Git.find(existing(world).repo)
+    world.git("config", "core.splitIndex", "true")
+    world.git("config", "feature.manyFiles", "true")
+    assert list(git.listing(git.edit(git.tree("HEAD"), {"new": "x"}))) == ["README.md", "new"]
+    assert not list(git.common.glob("sharedindex.*"))
