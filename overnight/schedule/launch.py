@@ -10,10 +10,11 @@ from overnight.schedule.entry import Entry
 CARRIED = re.compile(
     r"HOME|LANG|XDG_(CONFIG|CACHE|STATE|DATA)_HOME|DOCKER_(HOST|CONTEXT)|OLLAMA_HOST|SSL_CERT_(FILE|DIR)"
     r"|(ANTHROPIC|OPENAI)_BASE_URL|(?i:(https?|no)_proxy|npm_config_registry)|(REQUESTS|CURL)_CA_BUNDLE"
-    r"|NODE_EXTRA_CA_CERTS|GOPROXY|PIP_(CERT|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)|OVERNIGHT_\w+",
+    r"|NODE_EXTRA_CA_CERTS|GOPROXY|PIP_(CERT|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)"
+    r"|(OVERNIGHT|TEMPORAL)_\w+",
     re.ASCII,
 )
-SECRET_NAME = re.compile(r"_KEY$|_TOKEN$|^OVERNIGHT_(NOTIFY|AFTER_RUN|MCP)")
+SECRET_NAME = re.compile(r"_KEY$|_TOKEN$|^OVERNIGHT_(NOTIFY|AFTER_RUN|MCP)|^TEMPORAL_(GRPC_META|.*_DATA$)")
 SECRET_ADDRESS = re.compile(r"://[^/\s]*@|://\S*\?|^[^/\s]+:[^/\s]*@")
 """An address with a password or a query, where tokens go."""
 

@@ -79,11 +79,13 @@ def test_adding_twice_replaces_and_other_entries_are_untouched(project, cron, mo
     crontab(world, "-", input=THEIRS)
     add(world, "--at", "01:00")
     secret = {"OVERNIGHT_NOTIFY": '["json://127.0.0.1:1/t0ken"]', "OVERNIGHT_JOBS": "2"}
+    secret |= {"TEMPORAL_NAMESPACE": "team", "TEMPORAL_API_KEY": "t0ken", "TEMPORAL_GRPC_META_AUTH": "t0ken"}
     done = add(world, "--at", "2:30", "--days", "Sat, sun", "--until", "06:30", "--pr", env=secret)
 
     ours = crontab(world, "-l").removeprefix(THEIRS).decode()
     assert ours.startswith("30 2 * * 0,6 ") and ours.count("\n") == 1
     assert "--until 06:30 --pr #" in ours and "OVERNIGHT_JOBS=2" in ours
+    assert "TEMPORAL_NAMESPACE=team" in ours and "TEMPORAL_API_KEY" in done.out
     assert "dummy" not in ours and "t0ken" not in ours and "OVERNIGHT_NOTIFY" in done.out
     [listed] = world.overnight("schedule", "list", "--json").json
     due = next_run(world.repo)
