@@ -95,7 +95,8 @@ class Checkout:
         self._record.unlink(missing_ok=True)
         for path in survey.changed:
             files.remove(f"{self.root}/{path}")
-        self._git.run("read-tree", "--reset", "-u", tree)
+        # Given the base too, git looks only at the files in which the two differ.
+        self._git.run("read-tree", "--reset", "-u", *([] if stale else [self.base]), tree)
         self._adopt(tree, differences)
         written = [path for path in {*stale, *differences} if self.marks.get(path)]
         self.marks |= files.marks(self.root, written)

@@ -29,12 +29,15 @@ def mark(status: os.stat_result) -> int:
 
 def marks(root: str, paths: Iterable[str]) -> Marks:
     """Mark these files, so that even a change made at once afterwards shows."""
-    statuses = {path: os.lstat(f"{root}/{path}") for path in paths}
-    if newest := max((status.st_ctime_ns for status in statuses.values()), default=0):
+    marked, newest = {}, 0
+    for path in paths:
+        status = os.lstat(f"{root}/{path}")
+        marked[path], newest = mark(status), max(newest, status.st_ctime_ns)
+    if newest:
         # File times move in clock ticks, and on some file systems in seconds.
         tick = 0.011 if newest % 10**9 else 2
         time.sleep(min(tick, max(0, newest / 1e9 + tick - time.time())))
-    return {path: mark(status) for path, status in statuses.items()}
+    return marked
 
 
 def survey(root: str, known: Mapping[str, int], skip: Container[str] = (), *, reset: bool = False) -> Survey:

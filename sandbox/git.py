@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
@@ -151,7 +152,7 @@ class Git:
         rows = (
             row.split("\t", 1) for row in self._fields("ls-tree", "-r", "-z", "--full-tree", tree, *paths)
         )
-        return {path: Entry(about[:6], about.rpartition(" ")[2]) for about, path in rows}
+        return {path: Entry(sys.intern(about[:6]), about.rpartition(" ")[2]) for about, path in rows}
 
     def fetch_files(self, commit: str) -> None:
         """Have a partial clone get what it lacks of this commit. git does so in one request for a diff."""
