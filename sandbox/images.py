@@ -87,10 +87,10 @@ def _downloads(client: DockerClient, recipe: str) -> Iterator[str]:
         elif keyword.upper() == "FROM" and words:
             # A base image can bring steps of its own, and a variable or a platform can pick another image.
             if re.search(r"\$|\s--", step) or (
-                words[0] not in stages and _pulled(client, words[0])["Config"].get("OnBuild")
+                words[0].lower() not in stages and _pulled(client, words[0])["Config"].get("OnBuild")
             ):
                 yield f"`{' '.join(step.split())}`"
-            stages.update(words[2:3])
+            stages.update(map(str.lower, words[2:3]))
 
 
 def _follow(events: Iterable[dict[str, Any]]) -> None:

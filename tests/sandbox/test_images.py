@@ -44,7 +44,7 @@ async def build(project, recipe, **settings):
 
 def test_a_night_on_docker_with_the_repositorys_own_image(world, base):
     world.env |= {"DOCKER_HOST": os.environ.get("DOCKER_HOST", ""), "OVERNIGHT_SANDBOX": "auto"}
-    recipe = f"\ufeffFROM {base} AS first\r\nRUN echo built \\\r\n  > /made\r\nFROM first\r\n"
+    recipe = f"\ufeffFROM {base} AS First\r\nRUN echo built \\\r\n  > /made\r\nFROM first\r\n"
     existing(world, {"Dockerfile": recipe, "overnight.toml": 'dockerfile = "Dockerfile"\n'})
     world.model.on(
         "Execute F001", bash("cp /made seen; git log --format=%s > log") + write(*Shell.code("F001"))
