@@ -19,7 +19,7 @@ COMMANDS = """# Commands
 | 0 | all pass, or work landed and a limit was reached |
 | 1 | `verify` found a fault, `eval --against` a regression, or there was an internal error |
 | 2 | bad usage, input or settings |
-| 3 | a person is needed: nothing landed, all that remains is blocked, or the key, credit or machine failed |
+| 3 | a person is needed: nothing landed, the rest is blocked, or the key, credit or machine failed |
 | 130 | interrupted; the next run carries on |
 
 `overnight --version` prints the version, and `overnight --install-completion` sets up your shell."""
@@ -31,7 +31,8 @@ An unknown key is an error that names the nearest known one.
 
 As a variable, `budget.attempts` is `OVERNIGHT_BUDGET__ATTEMPTS`. Lists and tables are given as JSON.
 
-A cloned repository is not trusted. The settings marked **yours** widen access, so `overnight.toml` may not set them.
+A cloned repository is not trusted.
+The settings marked **yours** widen access, so `overnight.toml` may not set them.
 
 ```toml
 model = "anthropic:claude-opus-5-6"

@@ -67,7 +67,7 @@ def test_the_readme_s_three_steps_work(world):
     bootstrap, schedule = commands(ROOT / "README.md")
     world.write({"spec.md": "Keep numbers in files."})
     world.overnight(*bootstrap)
-    assert "06:30" in world.overnight(*schedule, "--print", "cron").out
+    assert "06:30" in world.overnight(*schedule, "--print", "--scheduler", "cron").out
     world.overnight("run")
     assert "F001: Number 1" in world.git("log")
     assert "1 of 1" in world.overnight("status").out
