@@ -22,7 +22,8 @@ async def test_a_conversation_goes_on_and_reuses_its_prefix(talk):
     assert second.stop == "end" and 0 < second.usage.output <= len(second.text) <= 40
     assert second.usage.prompt > second.usage.cache_read >= first.usage.prompt
     assert isinstance(await talk.say("Thanks."), Reply)
-    assert talk.waits == []
+    # This server closes a connection after a stream, at times just as it is used again.
+    assert [why for why, _ in talk.waits if "connection was lost" not in why] == []
 
 
 async def test_a_prompt_beyond_the_window_is_an_overflow(talk):

@@ -130,10 +130,12 @@ def test_a_mount_that_does_not_exist_is_refused(wrapped):
 
 
 async def test_the_number_of_processes_is_limited(confined):
-    if confined.settings["sandbox"] == "bubblewrap" and os.getuid() == 0:
-        pytest.skip("Linux exempts root; the unprivileged run covers this")
     confined.settings["processes"] = 32
     async with confined.open() as box:
+        if confined.settings["sandbox"] == "bubblewrap" and os.getuid() == 0:
+            # Linux exempts root from the limit. The unprivileged run sees it bite.
+            assert await out(box, "ulimit -u") == "32"
+            return
         many = "import subprocess; [subprocess.Popen(['sleep', '1']) for _ in range(64)]"
         assert "BlockingIOError" in (await box.run(f'python3 -c "{many}"', 60)).output
 
