@@ -136,10 +136,10 @@ async def _key(models: list[ServedModel]) -> Finding:
 
 
 def _price(model: ServedModel) -> str:
-    if not model._tariff.known:
+    if not model.tariff.known:
         return f"{model.name} has no price, so no budget in dollars limits it."
     # Priced by the thousand, as a million at once would fall in a dearer tier.
-    read, written = (model._tariff.cost(usage) * 1000 for usage in (Usage(input=1000), Usage(output=1000)))
+    read, written = (model.tariff.cost(usage) * 1000 for usage in (Usage(input=1000), Usage(output=1000)))
     return f"{model.name}: ${read:.2f} in and ${written:.2f} out, per million tokens."
 
 

@@ -57,7 +57,7 @@ class ServedModel:
         self.fallback = fallback
         self.client = Client(endpoint)
         self._endpoint = endpoint
-        self._tariff = tariff
+        self.tariff = tariff
         self._flex = flex
         self._wire = WIRES[provider](id)
         self._traits = traits_of(provider, id, window)
@@ -84,7 +84,7 @@ class ServedModel:
                     kind="unavailable", message=f"{self._health.limit} The limit holds until {end}."
                 )
         answer.cost_usd = sum(
-            self._tariff.cost(each.usage, hour_writes=each.hour_writes, tier=each.tier) for each in readers
+            self.tariff.cost(each.usage, hour_writes=each.hour_writes, tier=each.tier) for each in readers
         )
         # A reply's tokens are the size of its context, so they leave the failed tries out.
         counted = readers[-1:] if isinstance(answer, Reply) else readers
