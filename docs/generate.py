@@ -56,7 +56,8 @@ def leaves(command: Any, name: str = "overnight") -> Iterator[tuple[str, Any]]:
     if not hasattr(command, "commands"):
         yield name, command
     for word, inner in getattr(command, "commands", {}).items():
-        yield from leaves(inner, f"{name} {word}")
+        if not inner.hidden:
+            yield from leaves(inner, f"{name} {word}")
 
 
 def commands() -> Iterator[str]:

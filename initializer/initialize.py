@@ -10,17 +10,11 @@ from gate.hooks import find_hook
 from gate.layout import MAP
 from gate.project import Project
 from gate.text import clip, few, line
-from harness.agent import Ending
 from harness.crew import Crew
 from harness.messages import Effort
-from harness.templates import prompts_beside
 from initializer.draft import Draft
+from initializer.rounds import WHOLE_SPEC, Failure, prompt, rounds
 from initializer.scaffold import additions, problems
-
-ROUNDS = 3
-WHOLE_SPEC = 60_000
-"""Characters. A longer spec is read in parts."""
-prompt = prompts_beside(__file__)
 
 
 @dataclass(frozen=True)
@@ -29,13 +23,6 @@ class Scaffold:
     features: list[Feature]
     checks: Checks
     summary: str
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    ending: Ending | None = None
-    """How the model's turn ended, if that is what failed."""
 
 
 async def initialize(
@@ -55,35 +42,22 @@ async def initialize(
             whole=len(seed.spec.text) <= WHOLE_SPEC,
             imported=[line(f"{f.id} {f.name}: {f.test_case}", 200) for f in imported[:100]],
         )
-        tools = [draft.add_tool, draft.checks_tool]
+        scaffold = seed
+
+        async def inspect() -> tuple[list[str], str]:
+            nonlocal scaffold
+            tree, dropped = additions(seed, await box.snapshot())
+            await box.restore(tree)
+            scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
+            found = [*draft.problems(), *[p async for p in problems(gate, seed, scaffold, draft.checks)]]
+            text = found[0] if found else "The scaffold works."
+            crew.trace.add("gate", phase="Initialize", failed=bool(found), text=text)
+            return found, few(dropped)
+
+        task = prompt("initialize", layout=seed.layout, existing=existing, imported=len(imported), hook=hook)
+        tools, goal = [draft.add_tool, draft.checks_tool], "set the project up"
         async with crew.agent(box, system=prompt("initializer"), briefing=[briefing], tools=tools) as agent:
-            task = prompt(
-                "initialize", layout=seed.layout, existing=existing, imported=len(imported), hook=hook
-            )
-            summary = ""
-            for number in range(ROUNDS):
-                ending = await agent.turn(number, task, phase="Initialize", effort=effort)
-                if ending.kind != "done":
-                    return failure(ending)
-                summary = summary or ending.text
-                tree, dropped = additions(seed, await box.snapshot())
-                await box.restore(tree)
-                scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
-                found = [*draft.problems(), *[p async for p in problems(gate, seed, scaffold, draft.checks)]]
-                crew.trace.add(
-                    "gate",
-                    phase="Initialize",
-                    failed=bool(found),
-                    text=found[0] if found else "The scaffold works.",
-                )
-                if not found:
-                    return Scaffold(scaffold.commit, list(draft.features.values()), draft.checks, summary)
-                task = prompt("mend", heading="Initialize", problems=found, dropped=few(dropped))
-    return Failure("\n".join([f"After {ROUNDS} rounds the model had not set the project up:", *found]))
-
-
-def failure(ending: Ending) -> Failure:
-    if ending.call and isinstance(said := ending.call.arguments, dict):
-        question = f"\nIts question: {said['question']}" if said.get("question") else ""
-        return Failure(f"The model gave up: {said['reason']}{question}", ending)
-    return Failure(ending.text, ending)
+            summary = await rounds(agent, task, inspect, phase="Initialize", effort=effort, goal=goal)
+    if isinstance(summary, Failure):
+        return summary
+    return Scaffold(scaffold.commit, list(draft.features.values()), draft.checks, summary)

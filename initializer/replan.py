@@ -7,14 +7,18 @@ from gate.spec import OPENING, key
 from gate.text import clip, few, line
 from harness.crew import Crew
 from harness.messages import Effort
-from initializer.initialize import ROUNDS, WHOLE_SPEC, Failure, failure, prompt
 from initializer.revision import Revision
+from initializer.rounds import WHOLE_SPEC, Failure, prompt, rounds
 
 SHOWN_IN_FULL, SHOWN_BY_NAME = 200, 500
 
 
 async def replan(gate: Gate, crew: Crew, effort: Effort, seed: Project, revision: Revision) -> str | Failure:
     """The model's summary, once `revision` is complete. `seed` is the project with its new spec."""
+
+    async def inspect() -> tuple[list[str], str]:
+        return list(revision.problems()), ""
+
     tools = [revision.add_tool, revision.settle_tool]
     async with (
         gate.sandboxes.open(seed.commit) as box,
@@ -23,18 +27,9 @@ async def replan(gate: Gate, crew: Crew, effort: Effort, seed: Project, revision
         ) as agent,
     ):
         undecided = [id for id in revision.given if id in revision.undecided]
-        task, summary = prompt("replan", undecided=few(undecided, 100), everything=revision.everything), ""
-        for number in range(ROUNDS):
-            ending = await agent.turn(number, task, phase="Replan", effort=effort)
-            if ending.kind != "done":
-                return failure(ending)
-            summary = summary or ending.text
-            if not (found := list(revision.problems())):
-                return summary
-            task = prompt("mend", heading="Replan", problems=found, dropped="")
-    return Failure(
-        "\n".join([f"After {ROUNDS} rounds the model had not brought the list up to date:", *found])
-    )
+        task = prompt("replan", undecided=few(undecided, 100), everything=revision.everything)
+        goal = "brought the list up to date"
+        return await rounds(agent, task, inspect, phase="Replan", effort=effort, goal=goal)
 
 
 def _briefing(seed: Project, revision: Revision, root: str) -> str:

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -17,10 +16,11 @@ import typer
 from coding_agent.job import new_session
 from gate.secrets import Secrets
 from gate.text import clip, plain
+from overnight.exits import NEEDS_A_PERSON, status_of
 from overnight.home import Home
-from overnight.live import Live
+from overnight.live import Live, warn
 from overnight.settings import PREFIX, user_file
-from overnight.summary import NEEDS_A_PERSON, Summary, status_of
+from overnight.summary import Summary
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import decode
 
@@ -28,7 +28,9 @@ AFTER_RUN_SECONDS = 300
 NO_APPRISE = "`notify` needs Apprise, so nothing is sent. Install Overnight with its `notify` extra."
 
 
-def finish(home: Home, summary: Summary, live: Live, *, push: bool, pull_request: bool) -> None:
+def finish(
+    home: Home, summary: Summary, live: Live, *, push: bool = False, pull_request: bool = False
+) -> None:
     """Notifications come last, so that they tell how the push went."""
     settings = home.settings
     if push or pull_request:
@@ -70,9 +72,8 @@ def _addressees() -> tuple[list[str], str | None]:
     with suppress(TypeError, ValueError):
         urls = json.loads(str(urls)) if isinstance(urls, str) else urls
     command = os.environ.get(f"{PREFIX}AFTER_RUN") or table.get("after_run")
-    return list(map(str, urls if isinstance(urls, list) else [urls])), command if isinstance(
-        command, str
-    ) else None
+    listed = urls if isinstance(urls, list) else [urls]
+    return list(map(str, listed)), command if isinstance(command, str) else None
 
 
 def _announce(root: Path, summary: Summary, urls: Sequence[str], command: str | None) -> list[str]:
@@ -81,8 +82,7 @@ def _announce(root: Path, summary: Summary, urls: Sequence[str], command: str | 
     if command and (problem := _after_run(root, summary, command)):
         problems.append(problem)
     for problem in problems:
-        with suppress(OSError):
-            print(problem, file=sys.stderr, flush=True)
+        warn(problem)
     return problems
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import tomlkit
 
-from coding_agent.job import figures, new_session
+from coding_agent.job import figures
 from coding_agent.workshop import Workshop
 from gate.features import Feature, FeatureList
 from gate.intake import base_commit
@@ -24,13 +24,16 @@ from gate.spec import read_spec
 from gate.text import clip, few
 from harness.budget import Purse
 from initializer.draft import Draft
-from initializer.initialize import Failure, Scaffold, initialize
+from initializer.initialize import Scaffold, initialize
+from initializer.rounds import Failure
 from overnight.commits import trailers
-from overnight.equipment import banner, only_run, open_workshop
+from overnight.equipment import banner, open_workshop, start_session
 from overnight.home import WORK_BRANCH, checked_out_settings, remembered_branch
 from overnight.live import Live
+from overnight.locks import only_run
 from overnight.settings import Settings, load
 from overnight.spec_source import read_spec_file, remember
+from overnight.words import counted
 from sandbox.disk import save
 from sandbox.errors import BadInput
 from sandbox.git import Entry, Git, decode
@@ -73,7 +76,7 @@ async def bootstrap(
     with _repository(folder) as git:
         settings = load(checked_out_settings(git), flags)
         start = _start(git, settings, spec_file)
-        with only_run(git):
+        with only_run(git.state):
             async with open_workshop(
                 git, settings, Purse(settings.budget.run_usd, parent=parent), live.event
             ) as shop:
@@ -161,18 +164,17 @@ def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Project:
 async def _initialize(
     shop: Workshop, settings: Settings, start: Start, seed: Project, imported: Sequence[Feature]
 ) -> Project | Failure:
-    git, session, effort = shop.git, new_session(), settings.effort.plan
-    crew = shop.crew(session, "", settings.budget.session)
-    crew.trace.add("start", text="Initialize", model=shop.models.default)
+    git, effort = shop.git, settings.effort.plan
+    crew = start_session(shop, "Initialize", settings.budget.session)
     draft = Draft(seed.spec, imported, settings.checks)
     made = await initialize(shop.gate, crew, effort, seed, draft, existing=start.existing)
     crew.trace.add("end", result="failed" if isinstance(made, Failure) else "planned")
     if isinstance(made, Failure):
         return made
-    layout, spent = seed.layout, figures(session, crew.meter.spend)
+    layout, spent = seed.layout, figures(crew.trace.session, crew.meter.spend)
     listed = FeatureList(project=git.root.name, features=made.features)
     listed = listed.planned_from(seed.files[layout.spec].id, seed.spec)
-    title = f"Initialize {listed.project} with {len(made.features)} feature{'s' * (len(made.features) != 1)}"
+    title = f"Initialize {listed.project} with {counted(len(made.features), 'feature')}"
     summary = clip(made.summary, 4000)
     files: dict[str, Entry | str] = {
         layout.features: listed.text(),

@@ -21,6 +21,7 @@ from overnight.commands import (
     verify,
     worker,
 )
+from overnight.exits import status_of
 from sandbox.errors import BadInput, MachineFault
 
 app = typer.Typer(
@@ -60,6 +61,6 @@ def main() -> None:
         app(prog_name="overnight")
     except (BadInput, MachineFault, OSError) as error:
         print(f"overnight: {plain(str(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, BadInput) else 3)
+        sys.exit(status_of(error))
     finally:
         gc.freeze()  # Spares the collection at exit.

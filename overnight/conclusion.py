@@ -4,10 +4,11 @@ import asyncio
 
 from gate.secrets import Secrets
 from gate.text import few
+from overnight.exits import INTERNAL_ERROR, INTERRUPTED, NEEDS_A_PERSON, status_of
 from overnight.picking import ready
 from overnight.run import Run
-from overnight.summary import INTERNAL_ERROR, INTERRUPTED, NEEDS_A_PERSON, status_of
 from overnight.teller import internal_error
+from overnight.words import counted
 
 
 def conclusion(run: Run) -> tuple[str, int]:
@@ -26,10 +27,11 @@ def _reason(run: Run) -> tuple[str, int]:
     open = [feature.id for feature in ready(tip, side_by_side=False) if scope.covers(feature.id)]
     if not open:
         blocked = few([feature.id for feature in tip.features.values() if feature.blocked])
+        run.summary.all_blocked = True
         return f"All that remains is blocked, by {blocked}. See `overnight status`.", NEEDS_A_PERSON
-    limit = run.limit() or (
-        not run.sessions_left and f"The limit of {scope.sessions} session(s) was reached."
-    )
+    limit = run.limit()
+    if not (limit or run.sessions_left):
+        limit = f"The limit of {counted(scope.sessions or 0, 'session')} was reached."
     if limit:
         return limit, 0 if run.summary.landed else NEEDS_A_PERSON
     if aside := [id for id in open if run.setbacks.set_aside(id)]:

@@ -19,9 +19,10 @@ from harness.providers.endpoints import full_name
 from harness.providers.probe import Probe
 from harness.providers.served import ServedModel
 from harness.retry import Failure
-from overnight.equipment import models_for
+from overnight.equipment import models_for, sandbox_name
 from overnight.home import Home, checked_out_settings
 from overnight.settings import Settings, Table, load
+from overnight.words import counted
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import OLDEST_GIT, Git
 from sandbox.pool import Sandboxes
@@ -52,7 +53,7 @@ async def _findings(folder: Path, flags: Table) -> AsyncIterator[Finding]:
     yield (version := _git())
     try:
         git = Git.find(folder) if version.status == "ok" else None
-        home = _home(folder, flags) if git else None
+        home = Home.of(git, flags) if git else None
         settings = home.settings if home else load(checked_out_settings(git) if git else None, flags)
     except TROUBLE as error:
         yield _failed("settings", error, "Correct that, and run this again.")
@@ -68,15 +69,6 @@ async def _findings(folder: Path, flags: Table) -> AsyncIterator[Finding]:
                 yield finding
 
 
-def _home(folder: Path, flags: Table) -> Home | None:
-    try:
-        return Home.open(folder, flags)
-    except BadInput as error:
-        if "is not initialised" in str(error):
-            return None
-        raise
-
-
 def _failed(check: str, error: Exception, otherwise: str) -> Finding:
     """An error of Overnight's says what is wrong in its first sentence, and most then say what to do."""
     found, *mend = re.split(r"(?<=\.)\s+(?=[A-Z-])", str(error), maxsplit=1)
@@ -84,9 +76,8 @@ def _failed(check: str, error: Exception, otherwise: str) -> Finding:
 
 
 def _git() -> Finding:
-    mend = "Install git {}.{} or newer: `sudo apt install git` (macOS: `brew install git`).".format(
-        *OLDEST_GIT
-    )
+    oldest = ".".join(map(str, OLDEST_GIT))
+    mend = f"Install git {oldest} or newer: `sudo apt install git` (macOS: `brew install git`)."
     said = shutil.which("git") and Git(Path("/"), Path("/")).ask("--version")
     if not (said and (number := re.search(r"(\d+)\.(\d+)", said))):
         return Finding("git", "failed", "git is not installed, or does not run.", mend)
@@ -149,8 +140,7 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
     except TROUBLE as error:
         yield _failed("sandbox", error, "Correct that, or choose another with --sandbox.")
         return
-    backend, docker = sandboxes.backend, sandboxes.backend == "docker"
-    chosen = Finding("sandbox", "ok", f"{backend} (unconfined)" if backend == "worktree" else backend)
+    docker, chosen = sandboxes.backend == "docker", Finding("sandbox", "ok", sandbox_name(sandboxes))
     async with AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(sandboxes)
@@ -188,7 +178,7 @@ async def _checks(gate: Gate, tip: Project) -> Finding:
     def failed(text: str, output: str, mend: str) -> Finding:
         return Finding("checks", "failed", f"{text}\n{digest(output.strip(), 1500)}".strip(), mend)
 
-    count, checks, setup = len(tip.features), tip.checks, tip.layout.setup
+    count, checks, setup = counted(len(tip.features), "feature"), tip.checks, tip.layout.setup
     if not checks.runners:
         return failed("No runner is set.", "", "Add a [[checks.runners]] to overnight.toml, and commit.")
     async with gate.bench(tip, tip.commit) as bench:
@@ -205,6 +195,4 @@ async def _checks(gate: Gate, tip: Project) -> Finding:
             if not (result := await bench.box.run(f"(\n{command}\n)", bench.left)).ok:
                 mend = "Mend what it reports, or take it out of `lint`: it would block every feature."
                 return failed(f"`{command}` fails.", result.output, mend)
-    return Finding(
-        "checks", "ok", f"{setup} works, and each runner can fail. The list has {count} feature(s)."
-    )
+    return Finding("checks", "ok", f"{setup} works, and each runner can fail. The list has {count}.")

@@ -1,23 +1,24 @@
 """Setting up what the commands that write, test or call a model work with."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib.util import find_spec
 
-from filelock import FileLock, Timeout
-
-from coding_agent.job import Executor
+from coding_agent.job import Executor, new_session
 from coding_agent.session import session
 from coding_agent.workshop import Workshop
 from gate.gate import Gate
 from gate.land import Branch
 from gate.secrets import Secrets, known_values
 from harness.budget import Purse
+from harness.crew import Crew
 from harness.models import Models
+from harness.options import Limits
 from harness.trace import Event
 from overnight.home import Home
 from overnight.settings import Settings
+from overnight.words import dollars
 from sandbox.errors import BadInput
 from sandbox.git import Git
 from sandbox.pool import Sandboxes
@@ -93,23 +94,19 @@ def open_branch(home: Home, secrets: Secrets | None = None) -> Branch:
     return branch
 
 
-@contextmanager
-def only_run(git: Git) -> Iterator[None]:
-    """One run at a time in a repository. The operating system frees the lock, however its holder ends."""
-    lock = FileLock(git.state / "run.lock", timeout=1)  # `status` holds it for an instant.
-    try:
-        lock.acquire()
-    except Timeout:
-        raise BadInput("Overnight is already running in this repository. See `overnight watch`.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def start_session(shop: Workshop, title: str, limits: Limits, session: str | None = None) -> Crew:
+    """One that builds no feature, such as the Initializer's."""
+    crew = shop.crew(session or new_session(), "", limits)
+    crew.trace.add("start", text=title, model=shop.models.default)
+    return crew
+
+
+def sandbox_name(sandboxes: Sandboxes) -> str:
+    return f"{sandboxes.backend} (unconfined)" if sandboxes.backend == "worktree" else sandboxes.backend
 
 
 def banner(shop: Workshop) -> str:
     """The first line of every command that spends money."""
-    backend = shop.gate.sandboxes.backend
-    sandbox = f"{backend} (unconfined)" if backend == "worktree" else backend
+    sandbox = sandbox_name(shop.gate.sandboxes)
     workers = f", workers at {_server(shop)}" if _server(shop) else ""
-    return f"Model {model_name(shop)}, sandbox {sandbox}, budget ${shop.purse.usd:.2f}{workers}"
+    return f"Model {model_name(shop)}, sandbox {sandbox}, budget {dollars(shop.purse.usd)}{workers}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from weakref import WeakSet
 
 from coding_agent.gardener import Chore, Findings, look_around
-from coding_agent.job import figures, new_session
+from coding_agent.job import figures
 from gate.features import Feature, next_id
 from gate.progress import Note
 from gate.project import Project
@@ -13,8 +13,10 @@ from gate.records import Change
 from gate.text import line
 from harness.agent import Ending
 from overnight.commits import trailers
+from overnight.equipment import start_session
 from overnight.run import Run, Scope
 from overnight.steer import used_ids
+from overnight.words import counted, dollars
 from sandbox.errors import BadInput, MachineFault
 
 TRAILER = "Garden"
@@ -67,23 +69,22 @@ async def by_hand(run: Run) -> None:
 
 
 def last_visit(tip: Project) -> LastVisit:
-    git, log = tip.git, ("log", "--no-show-signature")
-    rows = git(*log, f"--grep=^{TRAILER}: ", f"--format=%H %(trailers:key={TRAILER},valueonly)", tip.commit)
+    git = tip.git
+    rows = git("log", f"--grep=^{TRAILER}: ", f"--format=%H %(trailers:key={TRAILER},valueonly)", tip.commit)
     visit, saw = next((row for row in map(str.split, rows.split("\n")) if len(row) == 2), (None, None))
     # After a rebase, the commit that was seen has another id.
     saw = saw and (saw if git.contains(tip.commit, saw) else git.resolve(f"{visit}^"))
     since = f"{saw}..{tip.commit}" if saw else tip.commit
-    rows = git(*log, "--format=%H %(trailers:key=Feature,valueonly,separator=%x20)", since)
+    rows = git("log", "--format=%H %(trailers:key=Feature,valueonly,separator=%x20)", since)
     commits = [row for row in map(str.split, rows.split("\n")) if row and row[0] != visit]
     landed = {id for _, *ids in commits for id in ids if id in tip.features}
     return LastVisit(saw, len(commits), sum(tip.features[id].kind != "chore" for id in landed))
 
 
 async def _visit(run: Run, tip: Project, last: LastVisit) -> Findings:
-    shop, session = run.shop, new_session()
-    crew, model = shop.crew(session, "", run.settings.budget.session), shop.models.get().name
-    run.summary.sessions.append(session)
-    crew.trace.add("start", text="Garden", model=model)
+    shop = run.shop
+    crew = start_session(shop, "Garden", run.settings.budget.session)
+    run.summary.sessions.append(session := crew.trace.session)
     try:
         found = await look_around(shop, crew, tip, last.saw)
     except (MachineFault, OSError) as error:
@@ -91,7 +92,8 @@ async def _visit(run: Run, tip: Project, last: LastVisit) -> Findings:
     ending, redact = found.cut_short, shop.gate.secrets.redact
     taken, broke_off = figures(session, crew.meter.spend), bool(ending and ending.resumable)
     remark = redact(f"The visit was cut short: {line(ending.text)}") if ending else ""
-    result = f"Garden: {len(found.chores)} chore(s) filed" if found.chores else "Garden: nothing filed"
+    filed = f"{counted(len(found.chores), 'chore') if found.chores else 'nothing'} filed"
+    result = f"Garden: {filed}"
 
     def record(now: Project) -> Change:
         listed = list(now.features.values())
@@ -101,9 +103,9 @@ async def _visit(run: Run, tip: Project, last: LastVisit) -> Findings:
         body = "\n".join([*(f"- {chore.id} {chore.name}" for chore in chores), remark])
         seen = [] if broke_off else [(TRAILER, tip.commit)]
         return Change(
-            result.replace("Garden:", "Visit the garden:"),
+            f"Visit the garden: {filed}",
             body,
-            [*seen, *trailers(taken, model, shop.options.effort.execute)],
+            [*seen, *trailers(taken, shop.models.default, shop.options.effort.execute)],
             [Note(what="planned", title=result, text=body, figures=taken)],
             [*listed[:at], *chores, *listed[at:]] if chores else None,
         )
@@ -111,8 +113,7 @@ async def _visit(run: Run, tip: Project, last: LastVisit) -> Findings:
     if taken.steps:
         run.branch.record(record)
     crew.trace.add("end", result="visited", text=remark or result, failed=broke_off)
-    run.summary.notices.append(words := f"{result} (${taken.cost_usd:.2f}). {remark}".strip())
-    run.say(words)
+    run.notice(f"{result} ({dollars(taken.cost_usd)}). {remark}".strip())
     return found
 
 

@@ -24,9 +24,14 @@ class Home:
     @classmethod
     def open(cls, folder: Path, flags: Mapping[str, Any] = {}) -> Self:
         """Opening changes nothing."""
-        missing = BadInput(f"{folder.resolve()} is not initialised. Start with `overnight init SPEC`.")
-        if not (git := Git.find(folder)):
-            raise missing
+        git = Git.find(folder)
+        if not (home := git and cls.of(git, flags)):
+            raise BadInput(f"{folder.resolve()} is not initialised. Start with `overnight init SPEC`.")
+        return home
+
+    @classmethod
+    def of(cls, git: Git, flags: Mapping[str, Any]) -> Self | None:
+        """None if the repository is not initialised."""
         settings = load(local := checked_out_settings(git), flags)
         current = checked_out(git)
         # A work branch that was merged and deleted starts again from its base. A renamed one is checked out.
@@ -42,13 +47,18 @@ class Home:
                 return cls(git, settings, branch)
         if local and named and (head := git.resolve("HEAD")) and Project.at(git, head).initialised:
             return cls(git, settings, named)
-        raise missing
+        return None
 
     def tip(self) -> Project:
         """The newest landed commit. A clone that has no branch at all, as in CI, has it checked out."""
         base = self.settings.base
         commit = tip_of(self.git, self.branch) or (base and tip_of(self.git, base))
         return Project.at(self.git, commit or self.git("rev-parse", "HEAD"))
+
+    def uncommitted(self, path: str) -> str | None:
+        """A warning, if the person has changed this file and not committed it."""
+        changed = self.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", path)
+        return f"Uncommitted changes to {path} don't count. Commit them to be heard." if changed else None
 
 
 def checked_out_settings(git: Git) -> bytes | None:

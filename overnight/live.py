@@ -38,6 +38,12 @@ class Outlet(io.TextIOBase):
         return len(text)
 
 
+def warn(text: str) -> None:
+    """Say it on standard error, unless its reader has left."""
+    with suppress(OSError):
+        print(plain(text), file=sys.stderr, flush=True)
+
+
 def _in_background() -> bool:
     """A panel of `overnight run &` would be drawn over the shell's prompt."""
     try:

@@ -11,11 +11,12 @@ from overnight.asking import ask_now
 from overnight.awake import awake
 from overnight.best_of import best_of
 from overnight.conclusion import conclusion, mishap
-from overnight.equipment import banner, model_name, only_run, open_branch, open_executor, open_workshop, warm
+from overnight.equipment import banner, model_name, open_branch, open_executor, open_workshop, warm
 from overnight.garden import tend
 from overnight.home import Home
 from overnight.keeper import Keeper
 from overnight.live import Live
+from overnight.locks import only_run
 from overnight.nightly_suite import check_suite
 from overnight.picking import ready
 from overnight.preflight import checked, warnings
@@ -46,7 +47,7 @@ async def night(
     """
     scope = checked(scope, home.tip())
     teller, purse, shop = Teller(home, live), Purse(home.settings.budget.run_usd, until, parent), None
-    with only_run(home.git), awake():
+    with only_run(home.git.state), awake():
         try:
             async with open_workshop(home.git, home.settings, purse, teller.listen) as shop:
                 stopped, status = await _work(home, shop, scope, teller, opening)

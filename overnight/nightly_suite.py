@@ -58,7 +58,7 @@ async def _mend(run: Run, suite: Suite, found: Breakage) -> bool:
         return True
     found, broke = replace(found, tests=tests), f"broke the project's own suite: {few(tests, 5)}."
     if id not in tip.features:
-        _notice(run, f"Commit {culprit.commit[:7]}, which is no feature on the list, {broke}")
+        run.notice(f"Commit {culprit.commit[:7]}, which is no feature on the list, {broke}")
         return True
     run.say(f"{id} {broke}")
     chore = _file_repair(run, found, id)
@@ -68,13 +68,13 @@ async def _mend(run: Run, suite: Suite, found: Breakage) -> bool:
     finally:
         run.scope = scope
     if not (await suite.lost(run.branch.tip(), tests))[0]:
-        _notice(run, f"{id} {broke} {chore} repaired it.")
+        run.notice(f"{id} {broke} {chore} repaired it.")
     elif run.fatal:
         return False
     elif await _revert(run, suite, found, id, chore):
-        _notice(run, f"{id} {broke} It was not repaired, so it is reverted and blocked.")
+        run.notice(f"{id} {broke} It was not repaired, so it is reverted and blocked.")
     else:
-        _notice(run, f"{id} {broke} Neither a repair nor a revert has mended that.")
+        run.notice(f"{id} {broke} Neither a repair nor a revert has mended that.")
     return True
 
 
@@ -139,8 +139,3 @@ async def _revert(run: Run, suite: Suite, found: Breakage, id: str, chore: str) 
     await run.queue.keeper.settle()
     run.summary.landed = [item for item in run.summary.landed if item.id not in (id, chore)]
     return True
-
-
-def _notice(run: Run, text: str) -> None:
-    run.summary.notices.append(text)
-    run.say(text)

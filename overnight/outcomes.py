@@ -16,6 +16,7 @@ from overnight.queue import Landed, Queue, Returned, wanted
 from overnight.setbacks import Setbacks
 from overnight.settings import Settings
 from overnight.summary import Item, Summary
+from overnight.words import dollars
 
 MOST_RETURNS = 5
 NIGHTS_BEFORE_FRESH_START = 3
@@ -85,7 +86,8 @@ class Outcomes:
         self.summary.landed.append(Item(id=feature.id, name=feature.name, text=verdict.commit))
         self.setbacks.landed(feature.id)
         self.backlog.drop(job)
-        self.say(f"{feature.id} landed: {feature.name} ({verdict.commit[:7]}, ${work.figures.cost_usd:.2f})")
+        cost = dollars(work.figures.cost_usd)
+        self.say(f"{feature.id} landed: {feature.name} ({verdict.commit[:7]}, {cost})")
         if feature.id in Project.at(self.shop.git, job.base).proofs:
             async with self.queue.turn:
                 await self.queue.keeper.restore()

@@ -26,10 +26,9 @@ def checked(scope: Scope, tip: Project) -> Scope:
 
 
 def warnings(home: Home) -> Iterator[str]:
-    layout = home.tip().layout
     if spec_changed(home):
         yield "The spec has changed since the last plan. `overnight replan` brings the list up to date."
-    if home.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", layout.features):
-        yield f"Uncommitted changes to {layout.features} don't count. Commit them to be heard."
+    if warning := home.uncommitted(home.tip().layout.features):
+        yield warning
     if home.settings.notify and not find_spec("apprise"):
         yield NO_APPRISE

@@ -8,6 +8,7 @@ import subprocess
 from gate.intake import base_commit
 from gate.secrets import Secrets, known_values
 from gate.text import clip, line, plain
+from overnight.exits import INTERRUPTED, NEEDS_A_PERSON
 from overnight.home import Home
 from overnight.summary import Summary
 from sandbox.errors import MachineFault
@@ -15,7 +16,6 @@ from sandbox.git import Git, decode
 
 GH_SECONDS = 120
 BODY_CHARACTERS = 60_000
-NEEDS_A_PERSON, INTERRUPTED = 3, 130
 
 
 def publish(home: Home, summary: Summary, *, pull_request: bool) -> None:

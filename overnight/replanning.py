@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from coding_agent.job import figures, new_session
+from coding_agent.job import figures
 from gate.features import Feature, FeatureList
 from gate.land import Branch
 from gate.merging import merge_lists
@@ -14,11 +14,11 @@ from gate.proofs import proof_path
 from gate.records import Change
 from gate.text import clip, line
 from harness.budget import Purse
-from initializer.initialize import Failure
 from initializer.replan import replan
 from initializer.revision import Revision
+from initializer.rounds import Failure
 from overnight.commits import trailers
-from overnight.equipment import banner, open_workshop
+from overnight.equipment import banner, open_workshop, start_session
 from overnight.home import Home
 from overnight.live import Live
 from overnight.spec_source import Edit, remember
@@ -81,14 +81,13 @@ async def propose(home: Home, seed: Project, live: Live) -> Proposal | Failure:
     if revision.changed:
         async with open_workshop(git, settings, Purse(settings.budget.run_usd), live.event) as shop:
             live.say(banner(shop))
-            crew = shop.crew(session := new_session(), "", settings.budget.session)
-            crew.trace.add("start", text="Replan", model=shop.models.default)
+            crew = start_session(shop, "Replan", settings.budget.session)
             said = await replan(shop.gate, crew, settings.effort.plan, seed, revision)
             crew.trace.add("end", result="failed" if isinstance(said, Failure) else "planned")
             if isinstance(said, Failure):
                 return said
             proposal.summary, proposal.model = clip(said, 4000), shop.models.default
-            proposal.figures = figures(session, crew.meter.spend)
+            proposal.figures = figures(crew.trace.session, crew.meter.spend)
     proposal.after = seed.listed.with_features(revision.result).planned_from(blob, seed.spec)
     save(_file(git), proposal.model_dump_json())
     return proposal

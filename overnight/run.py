@@ -82,6 +82,11 @@ class Run:
             await asyncio.gather(*self.running, return_exceptions=True)
             self.running.clear()
 
+    def notice(self, text: str) -> None:
+        """Say it now, and again in the summary."""
+        self.summary.notices.append(text)
+        self.say(text)
+
     def limit(self) -> str | None:
         """Why no session may start, if that is so."""
         return self.setbacks.limit() or self.shop.purse.exhausted()

@@ -9,17 +9,10 @@ from pydantic import BaseModel, Field
 from gate.text import line
 from harness.messages import Usage
 from harness.trace import Event
+from overnight.exits import INTERRUPTED
+from overnight.words import dollars
 from sandbox.disk import save
-from sandbox.errors import BadInput, MachineFault
 from sandbox.git import Git
-
-INTERNAL_ERROR, BAD_INPUT, NEEDS_A_PERSON, INTERRUPTED = 1, 2, 3, 130
-
-
-def status_of(error: BaseException) -> int:
-    if isinstance(error, BadInput):
-        return BAD_INPUT
-    return NEEDS_A_PERSON if isinstance(error, MachineFault | OSError) else INTERNAL_ERROR
 
 
 class Item(BaseModel):
@@ -51,6 +44,8 @@ class Summary(BaseModel):
     tokens: Usage = Usage()
     stopped: str = ""
     status: int = 0
+    all_blocked: bool = False
+    """It stopped because all that remains is blocked."""
 
     def count(self, event: Event) -> None:
         if event.tokens:
@@ -84,9 +79,9 @@ class Summary(BaseModel):
         return "\n".join([*rows, "", self._spent()])
 
     def _spent(self) -> str:
-        spent = f"Spent ${self.cost_usd:.2f} of ${self.budget_usd:.2f}"
+        spent = f"Spent {dollars(self.cost_usd)} of {dollars(self.budget_usd)}"
         if self.tokens.prompt:
-            phases = ", ".join(f"{phase} ${usd:.2f}" for phase, usd in self.cost_by_phase.items())
+            phases = ", ".join(f"{phase} {dollars(usd)}" for phase, usd in self.cost_by_phase.items())
             spent += f" ({phases}). Cache hit rate {self.tokens.cache_read / self.tokens.prompt:.0%}"
         return f"{spent}."
 

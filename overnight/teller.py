@@ -1,6 +1,5 @@
 """Telling what a run does: on the terminal as it goes, and in its summary."""
 
-import sys
 import time
 import traceback
 from contextlib import suppress
@@ -8,10 +7,10 @@ from contextlib import suppress
 from coding_agent.job import new_session
 from gate.refs import PENDING
 from gate.secrets import Secrets
-from gate.text import line, plain
+from gate.text import line
 from harness.trace import Event
 from overnight.home import Home
-from overnight.live import Live
+from overnight.live import Live, warn
 from overnight.summary import Summary
 from sandbox.errors import BadInput, MachineFault
 
@@ -62,6 +61,5 @@ class Teller:
 
 def internal_error(error: BaseException, secrets: Secrets) -> str:
     """Print the traceback, for a bug report, and return a line about it."""
-    with suppress(OSError):
-        print(plain(secrets.redact("".join(traceback.format_exception(error)))), file=sys.stderr, flush=True)
+    warn(secrets.redact("".join(traceback.format_exception(error))))
     return f"Overnight met an internal error: {line(secrets.redact(f'{type(error).__name__}: {error}'))}"

@@ -1,10 +1,18 @@
 """`overnight doctor`."""
 
-import json
-
 import typer
 
-from overnight.commands.shared import HERE, AsJson, BaseUrl, Folder, ModelName, SandboxName, run_async
+from overnight.commands.shared import (
+    HERE,
+    AsJson,
+    BaseUrl,
+    Folder,
+    ModelName,
+    SandboxName,
+    print_json,
+    run_async,
+)
+from overnight.exits import BAD_INPUT, NEEDS_A_PERSON
 
 commands = typer.Typer()
 INDENT = "\n" + " " * 18
@@ -37,5 +45,5 @@ def doctor(
     findings = run_async(collect())
     failed = [each.check for each in findings if each.status == "failed"]
     if as_json:
-        print(json.dumps({"ok": not failed, "checks": [each._asdict() for each in findings]}, indent=2))
-    raise typer.Exit(2 if "settings" in failed else 3 if failed else 0)
+        print_json({"ok": not failed, "checks": [each._asdict() for each in findings]})
+    raise typer.Exit(BAD_INPUT if "settings" in failed else NEEDS_A_PERSON if failed else 0)

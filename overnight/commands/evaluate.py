@@ -1,7 +1,5 @@
 """`overnight eval`."""
 
-import sys
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +8,10 @@ import typer
 
 from gate.text import plain as harmless
 from overnight.commands.shared import HERE, AsJson, BaseUrl, Folder, ModelName, SandboxName, run_async
+from overnight.exits import FOUND_FAULT, NEEDS_A_PERSON
 from sandbox.errors import BadInput
 
 commands = typer.Typer()
-REGRESSION, UNFINISHED = 1, 3
 
 
 @commands.command("eval")
@@ -65,6 +63,7 @@ def evaluate(
     from overnight.evaluation.evaluate import Request, evaluate
     from overnight.evaluation.task import find_tasks
     from overnight.evaluation.wording import describe
+    from overnight.live import warn
 
     asked = Request(
         tasks=find_tasks(tasks or [], folder),
@@ -78,15 +77,9 @@ def evaluate(
         against=against and folder / against,
         predicted=predict or [],
     )
-    result = run_async(evaluate(asked, tell))
+    result = run_async(evaluate(asked, warn))
     kept = f"Each trial's repository and traces, and result.json, are in {asked.out}."
     print(result.model_dump_json(indent=2) if as_json else harmless(f"{describe(result)}\n{kept}"))
     if result.against and result.against.regression:
-        raise typer.Exit(REGRESSION)
-    raise typer.Exit(UNFINISHED if result.unscored else 0)
-
-
-def tell(text: str) -> None:
-    """Progress. A reader who has left must not end the trials."""
-    with suppress(OSError):
-        print(harmless(text), file=sys.stderr, flush=True)
+        raise typer.Exit(FOUND_FAULT)
+    raise typer.Exit(NEEDS_A_PERSON if result.unscored else 0)

@@ -1,17 +1,15 @@
 """`overnight garden`."""
 
-from typing import Annotated
-
 import typer
 
-from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+from overnight.commands.shared import HERE, BaseUrl, Dollars, Folder, ModelName, SandboxName, run_async
 
 commands = typer.Typer()
 
 
 @commands.command()
 def garden(
-    budget: Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")] = None,
+    budget: Dollars = None,
     folder: Folder = HERE,
     model: ModelName = None,
     base_url: BaseUrl = None,
@@ -34,5 +32,5 @@ def garden(
     home = Home.open(folder, flags)
     with Live() as live:
         summary = run_async(night(home, Scope(), None, live, opening=by_hand))
-    finish(home, summary, live, push=False, pull_request=False)
+    finish(home, summary, live)
     raise typer.Exit(summary.status)

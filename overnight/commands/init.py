@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+from overnight.exits import NEEDS_A_PERSON
 from sandbox.errors import BadInput
 
 commands = typer.Typer()
@@ -27,7 +28,7 @@ def init(
     Works in an empty folder or an existing repository. Example: `overnight init spec.md`
     """
     from initializer.importers import import_features
-    from initializer.initialize import Failure
+    from initializer.rounds import Failure
     from overnight.bootstrap import bootstrap, spec_from
     from overnight.home import remembered_branch
     from overnight.live import Live
@@ -44,7 +45,7 @@ def init(
         made = run_async(bootstrap(folder, text, file, imported, flags, live))
     if isinstance(made, Failure):
         live.say(f"{made.reason}\nNothing was initialised.")
-        raise typer.Exit(3)
+        raise typer.Exit(NEEDS_A_PERSON)
     live.say(
         f"The list is {made.layout.features}, on {remembered_branch(made.git)}. "
         f"Features: {len(made.features)}.\n"

@@ -1,13 +1,13 @@
 """`overnight status`, `show`, `report` and `watch`."""
 
-import atexit
 import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from overnight.commands.shared import HERE, AsJson, Folder
+from overnight.commands.shared import HERE, AsJson, Folder, print_json
+from overnight.exits import BAD_INPUT
 from sandbox.errors import BadInput, MachineFault
 
 if TYPE_CHECKING:
@@ -26,12 +26,12 @@ def status(folder: Folder = HERE, as_json: AsJson = False) -> None:
     from overnight.reports.status import status
 
     if as_json:
-        _print(status(ledger).model_dump(mode="json"))
+        print_json(status(ledger).model_dump(mode="json"))
     else:
         from overnight.reports.status_view import print_status
 
         print_status(status(ledger))
-    raise typer.Exit(2 if ledger.damaged else 0)
+    raise typer.Exit(BAD_INPUT if ledger.damaged else 0)
 
 
 def feature_ids(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -61,8 +61,8 @@ def show(
     if ledger.damaged and id.strip().lower() not in map(str.lower, ledger.features):
         raise BadInput(ledger.problems[0])
     found = detail(ledger, id, traced=trace)
-    _print(found.model_dump(mode="json")) if as_json else print_detail(found)
-    raise typer.Exit(2 if ledger.damaged else 0)
+    print_json(found.model_dump(mode="json")) if as_json else print_detail(found)
+    raise typer.Exit(BAD_INPUT if ledger.damaged else 0)
 
 
 @commands.command()
@@ -96,8 +96,8 @@ def report(
         if not as_json:
             print(plain("\n".join([*ledger.problems, f"Wrote the report: {out.resolve().as_uri()}"])))
     if as_json:
-        _print(found.model_dump(mode="json"))
-    raise typer.Exit(2 if ledger.damaged else 0)
+        print_json(found.model_dump(mode="json"))
+    raise typer.Exit(BAD_INPUT if ledger.damaged else 0)
 
 
 @commands.command()
@@ -107,8 +107,8 @@ def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
     Example: `overnight watch -C ~/shop`
     """
     from overnight.home import Home
+    from overnight.locks import is_running
     from overnight.reports import watch
-    from overnight.reports.running import is_running
     from sandbox.git import Git
 
     # An `init` that is under way can be watched too, though nothing is initialised yet.
@@ -118,16 +118,9 @@ def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
 
 
 def _open(folder: Path) -> "Ledger":
-    # A view keeps all that it reads and then exits, so collecting garbage, also at exit, only costs time.
+    # A view keeps all that it reads and then exits, so collecting garbage only costs time.
     gc.disable()
-    atexit.register(gc.freeze)
     from overnight.home import Home
     from overnight.reports.ledger import Ledger
 
     return Ledger(Home.open(folder))
-
-
-def _print(data: object) -> None:
-    import json
-
-    print(json.dumps(data, indent=2))

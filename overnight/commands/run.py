@@ -1,12 +1,19 @@
 """`overnight run`."""
 
-from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
 
-from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
-from sandbox.errors import BadInput
+from overnight.commands.shared import (
+    HERE,
+    BaseUrl,
+    Dollars,
+    Folder,
+    ModelName,
+    SandboxName,
+    Until,
+    run_async,
+)
 
 commands = typer.Typer()
 
@@ -16,8 +23,8 @@ def run(
     sessions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Start at most this many.")] = None,
     feature: Annotated[str | None, typer.Option(metavar="ID", help="Build only this one.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Sessions side by side.")] = None,
-    budget: Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")] = None,
+    budget: Dollars = None,
+    until: Until = None,
     best_of: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Candidates for each feature.")
     ] = None,
@@ -38,6 +45,7 @@ def run(
     from overnight.live import Live
     from overnight.night import night
     from overnight.run import Scope
+    from overnight.schedule.when import next_time, parse_clock
 
     flags = {
         "model": model,
@@ -49,19 +57,8 @@ def run(
         "budget.run_usd": budget,
     }
     with starting(folder), Live() as live:
-        deadline = None if until is None else next_time(until)
+        deadline = None if until is None else next_time(parse_clock(until))
         home = Home.open(folder, flags)
         summary = run_async(night(home, Scope(sessions, (feature,) if feature else None), deadline, live))
     finish(home, summary, live, push=push, pull_request=pr)
     raise typer.Exit(summary.status)
-
-
-def next_time(clock: str) -> float:
-    """When the local clock next shows this time."""
-    try:
-        wanted = datetime.strptime(clock.strip(), "%H:%M").time()
-    except ValueError:
-        raise BadInput(f"{clock!r} is not a time. Write it as HH:MM, such as 06:30.") from None
-    now = datetime.now()
-    today = datetime.combine(now.date(), wanted)
-    return (today if today > now else today + timedelta(days=1)).timestamp()

@@ -1,13 +1,12 @@
 """`overnight schedule`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from overnight.commands import run
-from overnight.commands.shared import HERE, AsJson, Folder, run_async
+from overnight.commands.shared import HERE, AsJson, Folder, Until, print_json, run_async
 from sandbox.errors import BadInput
 
 commands = typer.Typer()
@@ -22,7 +21,7 @@ At = Annotated[str, typer.Option(metavar="HH:MM", help="Start at this local time
 def add(
     context: typer.Context,
     at: At,
-    until: Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")] = None,
+    until: Until = None,
     days: Annotated[str, typer.Option(help="The days on which it starts: `mon-fri`, `sat,sun`.")] = "daily",
     scheduler: Annotated[
         Literal["systemd", "launchd", "cron", "github"] | None,
@@ -84,7 +83,6 @@ def list_(as_json: AsJson = False, folder: Folder = HERE) -> None:
     Example: `overnight schedule list`
     """
     from dataclasses import asdict
-    from datetime import datetime
 
     from gate.text import plain
     from overnight.schedule import book
@@ -93,7 +91,7 @@ def list_(as_json: AsJson = False, folder: Folder = HERE) -> None:
     rows, texts = [], []
     for entry in book.entries():
         active, logs = book.SCHEDULERS[entry.scheduler].installed(entry.name), logs_of(Path(entry.root))
-        due = entry.after(datetime.now()).astimezone()
+        due = entry.due()
         rows.append(asdict(entry) | {"next": due.isoformat() if active else None, "logs": str(logs)})
         state = (
             f"Next, by {entry.scheduler}: {due:%a %d %b %H:%M}"
@@ -101,7 +99,7 @@ def list_(as_json: AsJson = False, folder: Folder = HERE) -> None:
             else f"{entry.scheduler} no longer has it"
         )
         texts.append(f"{entry.root}\n  {entry.words}\n  {state}\n  Logs: {logs}")
-    print(json.dumps(rows, indent=2) if as_json else plain("\n".join(texts)) or "Nothing is scheduled.")
+    print_json(rows) if as_json else print(plain("\n".join(texts)) or "Nothing is scheduled.")
 
 
 @schedule.command()

@@ -1,16 +1,21 @@
-"""The options that several commands take, and the way they run a coroutine."""
+"""The options that several commands take, and the way they run a coroutine and print JSON."""
 
+import json
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from overnight.exits import INTERRUPTED
+
 T = TypeVar("T")
 HERE = Path()
 
 Folder = Annotated[Path, typer.Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Dollars = Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")]
+Until = Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")]
 ModelName = Annotated[
     str | None,
     typer.Option("--model", metavar="NAME", help="`anthropic:ID`, `openai:ID`, `chat:ID` or `ollama:ID`."),
@@ -22,6 +27,10 @@ SandboxName = Annotated[
         "--sandbox", metavar="KIND", help="`auto`, `bubblewrap`, `docker`, or the unconfined `worktree`."
     ),
 ]
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
@@ -40,4 +49,4 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     try:
         return asyncio.run(guarded())
     except asyncio.CancelledError:
-        raise typer.Exit(130) from None
+        raise typer.Exit(INTERRUPTED) from None

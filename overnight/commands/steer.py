@@ -9,6 +9,7 @@ import typer
 
 from gate.text import line, plain
 from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
+from overnight.exits import NEEDS_A_PERSON
 
 if TYPE_CHECKING:
     from gate.land import Branch
@@ -91,7 +92,7 @@ def replan(
 
     Example: `overnight replan --yes`
     """
-    from initializer.initialize import Failure
+    from initializer.rounds import Failure
     from overnight.equipment import open_branch
     from overnight.home import Home
     from overnight.live import Live
@@ -113,12 +114,12 @@ def replan(
         proposal = run_async(propose(home, seed, live))
     if isinstance(proposal, Failure):
         live.say(f"{proposal.reason}\nNothing was changed.")
-        raise typer.Exit(3)
+        raise typer.Exit(NEEDS_A_PERSON)
     branch = open_branch(home)
     live.say(f"\n{branch.secrets.redact(proposal.text())}\n")
     if not yes and not sys.stdin.isatty():
         live.say("Nothing was changed yet. `overnight replan --yes` applies this proposal.")
-        raise typer.Exit(3)
+        raise typer.Exit(NEEDS_A_PERSON)
     if not yes and not typer.confirm("Apply this?"):
         forget(home.git)
         live.say("Nothing was changed.")

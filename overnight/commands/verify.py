@@ -1,11 +1,11 @@
 """`overnight verify`."""
 
-import json
 from typing import Annotated
 
 import typer
 
-from overnight.commands.shared import HERE, AsJson, Folder, SandboxName, run_async
+from overnight.commands.shared import HERE, AsJson, Folder, SandboxName, print_json, run_async
+from overnight.exits import FOUND_FAULT
 
 commands = typer.Typer()
 
@@ -28,5 +28,5 @@ def verify(
     from overnight.verification import verification
 
     found = run_async(verification(Home.open(folder, {"sandbox": sandbox}), revision))
-    print(json.dumps(found.model_dump(), indent=2) if as_json else plain(found.text()))
-    raise typer.Exit(0 if found.ok else 1)
+    print_json(found.model_dump()) if as_json else print(plain(found.text()))
+    raise typer.Exit(0 if found.ok else FOUND_FAULT)

@@ -9,8 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from initializer.initialize import Failure
+from initializer.rounds import Failure
 from overnight.bootstrap import bootstrap
+from overnight.exits import INTERNAL_ERROR
 from overnight.home import Home
 from overnight.live import Live
 from overnight.night import night
@@ -41,13 +42,13 @@ async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[in
         )
     made = await bootstrap(folder, (HERE / "spec.md").read_text("utf-8"), None, [], flags, live)
     if isinstance(made, Failure):
-        return 1, made.reason
+        return INTERNAL_ERROR, made.reason
     summary = await night(Home.open(folder, flags), Scope(), None, live)
     if summary.status:
         return summary.status, summary.text()
     there = shlex.quote(str(folder))
     unconfined = " --sandbox worktree" * (sandbox == "worktree")
-    log = made.git("log", "--no-show-signature", "--format=%h %s%n%w(0,8,8)%b")
+    log = made.git("log", "--format=%h %s%n%w(0,8,8)%b")
     return 0, "\n".join(
         [
             f"\n$ git log\n{log}\n",

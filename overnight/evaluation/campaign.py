@@ -14,6 +14,7 @@ from overnight.evaluation.scoring import NO_SETUP, expected_tests, score
 from overnight.evaluation.store import Store
 from overnight.evaluation.task import Task
 from overnight.evaluation.trial import Paused, Trial
+from overnight.words import dollars
 from sandbox.disk import save
 from sandbox.errors import BadInput, MachineFault
 
@@ -65,9 +66,10 @@ class Campaign:
             for task in self.tasks:
                 self.store.pin(arm.name, task.name, await self._conditions(arm, task))
         done = sum(bool(record.score) for record in self.records)
+        models = ", ".join(dict.fromkeys(self.models.values()))
         self.tell(
-            f"Model {', '.join(dict.fromkeys(self.models.values()))}, budget ${self.purse.usd:.2f} in all "
-            f"(${self.purse.spent:.2f} spent). {done} of {len(self.plan)} trials are scored already."
+            f"Model {models}, budget {dollars(self.purse.usd)} in all "
+            f"({dollars(self.purse.spent)} spent). {done} of {len(self.plan)} trials are scored already."
         )
         for task in self.tasks:
             self._expected[task.name] = await self._try_tests(task)
@@ -118,7 +120,7 @@ class Campaign:
             record.score = found
             tests = self.tests_of(trial.task)
             passed = len(tests.intersection(found.passed))
-            trial.say(f"{passed} of {len(tests)} hidden tests pass (${record.cost_usd:.2f}).")
+            trial.say(f"{passed} of {len(tests)} hidden tests pass ({dollars(record.cost_usd)}).")
         except Paused:
             trial.say("Paused: the total budget is spent.")
         except (BadInput, MachineFault, OSError) as error:

@@ -4,16 +4,16 @@ import asyncio
 from functools import partial
 
 from gate.project import Project
-from initializer.initialize import Failure
+from initializer.rounds import Failure
 from overnight import steer
 from overnight.bootstrap import bootstrap
 from overnight.equipment import open_branch
 from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, OWN_BUDGET, Trial, question_in
+from overnight.exits import INTERRUPTED
 from overnight.home import Home, remembered_branch
 from overnight.night import night
 from overnight.picking import ready
 from overnight.run import Scope
-from overnight.summary import INTERRUPTED
 from sandbox.errors import MachineFault
 
 NO_INIT, BLOCKED = "init failed", "features used up their attempts"

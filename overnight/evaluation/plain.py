@@ -7,7 +7,7 @@ from gate.text import clip
 from harness.agent import Agent
 from harness.options import Limits
 from harness.templates import prompts_beside
-from overnight.equipment import open_workshop
+from overnight.equipment import open_workshop, start_session
 from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, Trial, question_in
 from overnight.settings import Budget
 
@@ -26,10 +26,10 @@ async def build_plain(trial: Trial) -> None:
         git("update-ref", "HEAD", git.commit(git("mktree"), [], "Start"))
     start = Project(git, git("rev-parse", "HEAD"))
     async with open_workshop(git, trial.settings, trial.purse, trial.event) as shop:
-        sandboxes, crew = shop.gate.sandboxes, shop.crew(SESSION, "", _limits(trial.settings.budget))
+        sandboxes = shop.gate.sandboxes
         if fresh:
             sandboxes.discard(SESSION)  # A deleted evaluation may have left one for this path.
-        crew.trace.add("start", text="Build", model=shop.models.default)
+        crew = start_session(shop, "Build", _limits(trial.settings.budget), SESSION)
         async with sandboxes.open(start.commit, keep=SESSION, network=True) as box:
             briefing = prompt(
                 "briefing",

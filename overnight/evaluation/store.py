@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from filelock import FileLock, Timeout
-
 from gate.documents import parse_json, validate
 from gate.text import few
 from overnight.evaluation.record import Record
+from overnight.locks import holding
 from sandbox.disk import save
 from sandbox.errors import BadInput
 
@@ -29,15 +28,8 @@ class Store:
         trials.mkdir(parents=True, exist_ok=True)
         if not (self.folder / ".gitignore").exists():
             save(self.folder / ".gitignore", "*\n")
-        lock = FileLock(self.folder / "lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise BadInput(f"Another evaluation is running in {self.folder}.") from None
-        try:
+        with holding(self.folder / "lock", f"Another evaluation is running in {self.folder}."):
             yield
-        finally:
-            lock.release()
 
     def place(self, arm: str, task: str) -> Path:
         """Its trials are in numbered folders there."""

@@ -6,6 +6,7 @@ from gate.text import few, line
 from overnight.evaluation.estimates import Estimate
 from overnight.evaluation.figures import by_task, of_arm, tally
 from overnight.evaluation.result import Against, Difference, Figures, Result
+from overnight.words import counted, dollars
 
 MEASURES = {
     "solved": ("Solved", 100, "+.0f", " points"),
@@ -50,7 +51,8 @@ def _arm(name: str, figures: Figures, result: Result) -> Iterator[str]:
     for title, chances in (("pass@k", figures.pass_at_k), ("pass^k", figures.pass_hat_k)):
         shown = [k for k in chances if k <= MOST_K or k == len(chances)]
         yield _row(title, ", ".join(f"{k}: {chances[k]:.0%}" for k in shown))
-    yield _row("A trial", f"${figures.cost_usd:.2f}, {figures.seconds:,.0f} s, {figures.steps:.0f} steps")
+    cost = dollars(figures.cost_usd or 0)
+    yield _row("A trial", f"{cost}, {figures.seconds:,.0f} s, {figures.steps:.0f} steps")
     if figures.ask_f1 is not None:
         shares = {"precision": figures.ask_precision, "recall": figures.ask_recall}
         known = ", ".join(f"{key} {share:.0%}" for key, share in shares.items() if share is not None)
@@ -64,7 +66,7 @@ def _arm(name: str, figures: Figures, result: Result) -> Iterator[str]:
 
 def _difference(found: Difference, lead: str = "") -> Iterator[str]:
     sides = f"{lead}{found.name} against {found.reference}"
-    yield f"{sides}, on {found.pairs} pair(s): {VERDICTS[found.verdict]}."
+    yield f"{sides}, on {counted(found.pairs, 'pair')}: {VERDICTS[found.verdict]}."
     for measure, estimate in found.measures.items():
         title, scale, form, unit = MEASURES[measure]
         yield _row(title, _estimate(estimate, scale, form, unit))
@@ -93,13 +95,13 @@ def _closing(result: Result) -> Iterator[str]:
         yield "Not scored, because the machine or the provider failed:"
         yield from (f"  {each.arm} {each.task} {each.number}: {line(each.fault)}" for each in faults)
     if waiting := len(result.unscored) - len(faults):
-        yield f"Not finished, and not scored: {waiting} trial(s)."
+        yield f"Not finished, and not scored: {counted(waiting, 'trial')}."
     if result.unscored:
         more = ", with a larger `--budget`," * (result.spent_usd >= result.budget_usd)
         yield f"The same command{more} carries on from here."
     if written := [name for name, task in result.tasks.items() if task.written_by == "model"]:
         yield f"Model-written tasks: {few(written)}."
-    yield f"Intervals are at 95%. Spent ${result.spent_usd:.2f} of ${result.budget_usd:.2f}."
+    yield f"Intervals are at 95%. Spent {dollars(result.spent_usd)} of {dollars(result.budget_usd)}."
 
 
 def _row(title: str, text: str) -> str:

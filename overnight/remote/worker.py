@@ -21,6 +21,7 @@ from overnight.remote.serving import Serving
 from overnight.remote.vetting import Refused, check_job
 from overnight.remote.workflow import ACTIVITY, WORKERS
 from overnight.settings import load
+from overnight.words import counted
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import Git
 from sandbox.launcher import choose
@@ -75,7 +76,8 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
             # A cancellation arrives as the answer to a heartbeat.
             max_heartbeat_throttle_interval=timedelta(seconds=BEAT_SECONDS),
         )
-        say(f"Serving {settings.temporal}: model {models.default}, sandbox {sandbox}, {settings.jobs} job(s)")
+        jobs = counted(settings.jobs, "job")
+        say(f"Serving {settings.temporal}: model {models.default}, sandbox {sandbox}, {jobs}")
         await worker.run()
     except RuntimeError as error:
         raise MachineFault(f"Temporal turned this worker away: {line(str(error), 500)}") from None

@@ -10,8 +10,9 @@ from harness.trace import Event
 from overnight.reports.board import action
 from overnight.reports.detail import Detail
 from overnight.reports.nights import moment
+from overnight.reports.phrases import NEEDS, sighting, taken
 from overnight.reports.screen import Screen
-from overnight.reports.words import NEEDS, clock, counted, dollars, duration, sighting, taken
+from overnight.words import clock, counted, dollars, duration
 
 STYLES = {"passing": "green", "landed": "green", "blocked": "red", "failed": "red", "asked": "yellow"}
 SOURCE_LINES, STEP_LINES = 60, 12

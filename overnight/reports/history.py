@@ -29,7 +29,7 @@ class Commit(BaseModel):
 
 def commits_by_feature(tip: Project) -> dict[str, list[Commit]]:
     """The commits that landed, attempted or amended each feature, oldest first."""
-    options = ("-z", "--reverse", "--no-show-signature", "--encoding=UTF-8", f"--format={FORMAT}")
+    options = ("-z", "--reverse", f"--format={FORMAT}")
     found = defaultdict(list)
     for record in filter(None, tip.git("log", *options, tip.commit, "--").split("\0")):
         commit, at, subject, *rows = record.split("\n")

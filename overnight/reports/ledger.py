@@ -12,7 +12,7 @@ from gate.project import Project
 from gate.text import few
 from harness.trace import Event, read_trace
 from overnight.home import Home
-from overnight.reports.words import counted
+from overnight.words import counted
 from sandbox.errors import BadInput
 
 State = Literal["passing", "ready", "waiting", "blocked"]
@@ -40,13 +40,13 @@ class Ledger:
         tip, path = self.tip, self.tip.layout.features
         if unproved := [id for id, f in self.features.items() if f.passes and id not in tip.passing]:
             yield f"Marked as passing, but with no proof of the test case, so still open: {few(unproved)}."
-        if self.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", path):
+        if warning := self.home.uncommitted(path):
             try:
                 FeatureList.parse((self.git.root / path).read_bytes(), path)
             except (BadInput, OSError) as error:
                 yield f"{error} That change is not committed. Shown here is the committed list."
             else:
-                yield f"Uncommitted changes to {path} don't count. Commit them to be heard."
+                yield warning
 
     def _salvaged(self, why: str) -> Project:
         """The tip, with the newest version of its list that can be read."""

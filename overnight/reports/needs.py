@@ -7,11 +7,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gate.features import Feature
+from overnight.exits import INTERRUPTED
 from overnight.picking import unblocks
 from overnight.reports.ledger import Ledger
 from overnight.reports.nights import Night
 
-FAILURES = (1, 2, 3)
 AMENDMENTS_STAY = timedelta(days=7)
 
 
@@ -36,8 +36,8 @@ def needs(ledger: Ledger, night: Night | None) -> list[Need]:
 
 
 def _stopped(night: Night | None) -> Iterator[Need]:
-    """A run that points to `overnight status` stopped for blocked features, which speak for themselves."""
-    if night and night.status in FAILURES and "overnight status" not in night.stopped:
+    """Blocked features speak for themselves."""
+    if night and night.status not in (0, INTERRUPTED) and not night.all_blocked:
         yield Need(kind="run", id="", name="", text=night.stopped, command="overnight run")
 
 

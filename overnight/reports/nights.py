@@ -7,16 +7,10 @@ from pydantic import BaseModel, ValidationError
 
 from gate.progress import Note
 from overnight.reports.ledger import Ledger, cost
-from overnight.summary import Summary
+from overnight.summary import Item, Summary
 
 DAYTIME = timedelta(hours=4)
 """A pause between two sessions that sets two nights apart."""
-
-
-class Result(BaseModel):
-    id: str
-    name: str
-    text: str = ""
 
 
 class Night(BaseModel):
@@ -26,11 +20,12 @@ class Night(BaseModel):
     stopped: str = ""
     status: int = 0
     """The run's exit status."""
+    all_blocked: bool = False
     notices: list[str] = []
     sessions: list[str]
-    landed: list[Result]
-    failed: list[Result]
-    asked: list[Result]
+    landed: list[Item]
+    failed: list[Item]
+    asked: list[Item]
     cost_usd: float
     budget_usd: float | None = None
 
@@ -59,11 +54,12 @@ def last_night(ledger: Ledger, run: Summary | None) -> Night | None:
             ended=moment(run.ended) if run.ended else None,
             stopped=run.stopped,
             status=run.status,
+            all_blocked=run.all_blocked,
             notices=run.notices,
             sessions=run.sessions,
-            landed=[Result(id=item.id, name=item.name) for item in run.landed],
-            failed=[Result(id=item.id, name=item.name, text=item.text) for item in run.failed],
-            asked=[Result(id=item.id, name=item.name, text=item.text) for item in run.questions],
+            landed=[Item(id=item.id, name=item.name) for item in run.landed],
+            failed=run.failed,
+            asked=run.questions,
             cost_usd=round(run.cost_usd, 4),
             budget_usd=run.budget_usd or None,
         )
@@ -73,7 +69,7 @@ def last_night(ledger: Ledger, run: Summary | None) -> Night | None:
         started=min(began(note) for note in stretch),
         ended=stretch[-1].at,
         sessions=[session for note in stretch if note.figures for session in note.figures.sessions],
-        landed=[Result(id=note.feature, name=note.title) for note in stretch if note.what == "landed"],
+        landed=[Item(id=note.feature, name=note.title) for note in stretch if note.what == "landed"],
         failed=[_result(note) for note in stretch if note.what == "failed"],
         asked=[_result(note) for note in stretch if note.what == "asked"],
         cost_usd=round(sum(map(cost, stretch)), 4),
@@ -99,5 +95,5 @@ def _foreign(stretch: list[Note], run: Summary) -> bool:
     return not (figures and set(figures.sessions) & set(run.sessions))
 
 
-def _result(note: Note) -> Result:
-    return Result(id=note.feature, name=note.title, text=note.text)
+def _result(note: Note) -> Item:
+    return Item(id=note.feature, name=note.title, text=note.text)

@@ -12,7 +12,8 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from gate.text import clip, line, plain
-from overnight.reports import words
+from overnight import words
+from overnight.reports import phrases
 from overnight.reports.graph import places
 from overnight.reports.history import diffs
 from overnight.reports.ledger import Ledger
@@ -37,6 +38,7 @@ def page(ledger: Ledger, report: Report) -> str:
     html = environment.get_template("page.html").render(
         dict(report),
         words=words,
+        phrases=phrases,
         made=datetime.now(UTC),
         nonce=nonce,
         names={story.id: story.name for story in report.features},

@@ -11,7 +11,7 @@ from rich.text import Text
 from gate.text import line
 from overnight.reports.board import Activity, Board
 from overnight.reports.screen import bar, console, styled
-from overnight.reports.words import dollars, duration
+from overnight.words import dollars, duration
 
 PHASE_STYLES = {"Plan": "magenta", "Execute": "blue", "Verify": "yellow", "Review": "cyan"}
 FIGURES_WIDTH = 46

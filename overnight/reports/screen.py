@@ -1,6 +1,5 @@
 """The terminal. All that is shown passes through `plain`, and none of it is read as markup."""
 
-import sys
 import textwrap
 from typing import IO
 
@@ -29,8 +28,6 @@ def bar(done: int, total: int, width: int) -> list[Part]:
 
 class Screen:
     def __init__(self) -> None:
-        if reconfigure := getattr(sys.stdout, "reconfigure", None):
-            reconfigure(errors="replace")
         self.console = console()
         self.width = min(self.console.width, WIDEST)
 

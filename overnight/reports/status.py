@@ -6,13 +6,15 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from overnight.locks import is_running
 from overnight.picking import ready
 from overnight.reports.board import Activity
 from overnight.reports.ledger import Ledger, cost
 from overnight.reports.needs import Need, needs
-from overnight.reports.nights import Night, Result, last_night, latest_run
-from overnight.reports.running import activities, is_running
-from overnight.schedule.upcoming import next_run
+from overnight.reports.nights import Night, last_night, latest_run
+from overnight.reports.running import activities
+from overnight.schedule.entry import next_run
+from overnight.summary import Item
 
 NIGHT_SECONDS = 8 * 3600
 UP_NEXT = 3
@@ -35,7 +37,7 @@ class Status(BaseModel):
     ready: int
     waiting: int
     blocked: int
-    up_next: list[Result]
+    up_next: list[Item]
     cost_usd: float
     uncommitted_usd: float
     last_night: Night | None
@@ -55,7 +57,6 @@ def status(ledger: Ledger) -> Status:
     sessions = activities(state, run) if running else []
     busy = {activity.id for activity in sessions}
     next_up = [f for f in ready(tip, side_by_side=ledger.home.settings.jobs > 1) if f.id not in busy]
-    scheduled = next_run(ledger.git.root)
     return Status(
         project=ledger.name,
         branch=ledger.home.branch,
@@ -66,13 +67,13 @@ def status(ledger: Ledger) -> Status:
         ready=states["ready"],
         waiting=states["waiting"],
         blocked=states["blocked"],
-        up_next=[Result(id=feature.id, name=feature.name) for feature in next_up[:UP_NEXT]],
+        up_next=[Item(id=feature.id, name=feature.name) for feature in next_up[:UP_NEXT]],
         cost_usd=round(sum(map(cost, ledger.notes)), 4),
         uncommitted_usd=round(sum(e.cost_usd for id in ledger.uncommitted for e in ledger.events(id)), 4),
         last_night=night,
         running=running,
         sessions=sessions,
-        next_run=scheduled and scheduled.astimezone(),
+        next_run=next_run(ledger.git.root),
         estimate=_estimate(ledger, len(ledger.features) - states["passing"]),
         problems=ledger.problems,
     )

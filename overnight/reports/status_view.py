@@ -3,9 +3,10 @@
 from gate.text import line
 from overnight.reports.needs import Need
 from overnight.reports.nights import Night
+from overnight.reports.phrases import NEEDS
 from overnight.reports.screen import Screen, bar
 from overnight.reports.status import Status
-from overnight.reports.words import NEEDS, clock, counted, dollars, duration
+from overnight.words import clock, counted, dollars, duration
 
 MOST_NEEDS, MOST_RESULTS = 6, 5
 

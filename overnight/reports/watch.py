@@ -12,8 +12,9 @@ from watchdog.observers import Observer
 from gate.text import line
 from harness.trace import Event
 from overnight.live import Live, Outlet
+from overnight.locks import is_running
 from overnight.reports.nights import latest_run
-from overnight.reports.running import Tail, is_running, start_of, traces_since
+from overnight.reports.running import Tail, start_of, traces_since
 from overnight.summary import Summary
 
 LOOK_SECONDS = 1.0

@@ -60,6 +60,16 @@ class Entry:
         starts = (datetime.combine(now.date() + timedelta(days=ahead), self.clock) for ahead in range(8))
         return next(start for start in starts if start > now and start.weekday() in self.days)
 
+    def due(self) -> datetime:
+        """The next start from now, in local time with its offset."""
+        return self.after(datetime.now()).astimezone()
+
+
+def next_run(root: Path) -> datetime | None:
+    """None if the repository has no schedule. Asking starts no process."""
+    entry = Entry.read(record_of(root.resolve()))
+    return entry.due() if entry else None
+
 
 def folder() -> Path:
     return user_state_path("overnight") / "schedules"

@@ -16,6 +16,13 @@ def parse_clock(text: str) -> time:
         raise BadInput(f"{text!r} is not a time. Write it as HH:MM, such as 01:00.") from None
 
 
+def next_time(clock: time) -> float:
+    """When the local clock next shows this time."""
+    now = datetime.now()
+    today = datetime.combine(now.date(), clock)
+    return (today if today > now else today + timedelta(days=1)).timestamp()
+
+
 def parse_days(text: str) -> list[int]:
     """Names and ranges. A range may run over the end of the week, as in `fri-mon`."""
     days: set[int] = set()

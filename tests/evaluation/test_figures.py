@@ -117,7 +117,7 @@ def test_shapley_shares_split_an_overlap_and_add_up():
     assert [each.verdict for each in shares.values()] == ["better", "better", "can't tell"]
     shown = result(rows)
     shown.shapley = list(shares.values())
-    assert "Shapley share of review=on against review=off, on 40 pair(s): better." in describe(shown)
+    assert "Shapley share of review=on against review=off, on 40 pairs: better." in describe(shown)
 
 
 def test_shapley_values_match_the_glove_game():

@@ -228,7 +228,7 @@ def test_arms_run_with_their_settings_and_a_regression_exits_1(world):
     assert list(saved(world)["arms"]) == ["effort=low,review=on", "effort=low,review=off", "plain"]
     assert len(world.prompts("Review F001")) == 1
     assert {request.effort for request in world.server.requests} == {"low"}
-    assert "on 1 pair(s): the data can't tell their scores apart" in done.out
+    assert "on 1 pair: the data can't tell their scores apart" in done.out
     assert saved(world)["arms"]["plain"]["gap"] == 1
     earlier = world.repo / "overnight-eval/result.json"
     assert "compared with themselves" in evaluate(world, "tasks", "--against", earlier, status=2).err

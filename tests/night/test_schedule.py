@@ -12,8 +12,7 @@ import pytest
 import yaml
 
 from overnight.schedule.cron import render
-from overnight.schedule.entry import DAYS, Entry
-from overnight.schedule.upcoming import next_run
+from overnight.schedule.entry import DAYS, Entry, next_run
 from overnight.schedule.when import parse_clock, parse_days, too_late
 from sandbox import bubblewrap
 from sandbox.errors import BadInput

@@ -1,8 +1,7 @@
-"""Figures as people read them."""
-
-from datetime import datetime
+"""What the terminal's views and the page both say."""
 
 from gate.proofs import Check
+from overnight.words import counted, dollars, duration
 
 NEEDS = {
     "run": "The last run stopped",
@@ -14,26 +13,6 @@ NEEDS = {
 
 
 MEASURES = {"cost_usd": "cost", "seconds": "time", "steps": "steps"}
-
-
-def dollars(usd: float) -> str:
-    return f"${usd:.4f}" if 0 < usd < 0.005 else f"${usd:,.2f}"
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
-
-
-def clock(at: datetime) -> str:
-    """In local time."""
-    return f"{at.astimezone():%a %-d %b %H:%M}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def taken(usd: float, seconds: float, steps: int) -> str:
@@ -53,10 +32,6 @@ def percent(share: float | None) -> str:
 
 
 def amount(measure: str, value: float) -> str:
-    return (
-        dollars(value)
-        if measure == "cost_usd"
-        else duration(value)
-        if measure == "seconds"
-        else f"{value:,.0f}"
-    )
+    if measure == "cost_usd":
+        return dollars(value)
+    return duration(value) if measure == "seconds" else f"{value:,.0f}"
