@@ -20,6 +20,7 @@ COMMANDS = """# Commands
 | 1 | `verify` found a fault, `eval --against` a regression, or there was an internal error |
 | 2 | bad usage, input or settings |
 | 3 | a person is needed: nothing landed, the rest is blocked, or the key, credit or machine failed |
+| 3 | from `replan` without a terminal: its proposal waits for `--yes` |
 | 130 | interrupted; the next run carries on |
 
 `overnight --version` prints the version, and `overnight --install-completion` sets up your shell."""

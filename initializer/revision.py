@@ -8,7 +8,7 @@ from gate.features import Feature, FeatureList, without
 from gate.spec import OPENING, Spec, key
 from gate.text import few
 from harness.tools.tool import Arguments, Tool, ToolError
-from initializer.draft import Draft
+from initializer.draft import AddFeatures, Draft
 
 
 class SettleFeatures(Arguments):
@@ -103,7 +103,15 @@ class Revision(Draft):
         self.store({feature.id: feature.but(spec=self._home(feature)) for feature in kept})
         self.retired |= set(given.retire)
         self.undecided -= self.retired
-        return f"Still to decide: {few(sorted(self.undecided), 100) or 'none'}."
+        return self._left()
+
+    async def add_features(self, given: AddFeatures) -> str:
+        return f"{await super().add_features(given)} {self._left()}"
+
+    def _left(self) -> str:
+        if not self.undecided:
+            return "Nothing is left to decide."
+        return f"Not decided by the calls up to this one: {few(sorted(self.undecided), 100)}."
 
     def _home(self, feature: Feature) -> str | None:
         """Its section, unless that is gone."""

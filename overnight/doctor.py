@@ -113,7 +113,7 @@ async def _models(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _key(models: list[ServedModel]) -> Finding:
-    rows = []
+    rows, untried = [], False
     for endpoint in dict.fromkeys(model.client.endpoint for model in models):
         try:
             accepted = await Probe(endpoint).accepted()
@@ -121,9 +121,10 @@ async def _key(models: list[ServedModel]) -> Finding:
             mend = "Check the address, and that the server runs and this machine can reach it."
             mend = f"Set a valid key in {endpoint.key_source}." if failure.status else mend
             return Finding("key", "failed", f"{endpoint.origin}: {failure.message}", mend)
-        verdict = "and accepts the key" if accepted else "but only a paid request could try the key"
+        untried |= bool(endpoint.key) and not accepted
+        verdict = "and accepts the key" if accepted else "but lists no models, so the key is untried"
         rows.append(f"{endpoint.origin} answers, {verdict if endpoint.key else 'and is given no key'}.")
-    return Finding("key", "ok", "\n".join(rows))
+    return Finding("key", "skipped" if untried else "ok", "\n".join(rows))
 
 
 def _price(model: ServedModel) -> str:

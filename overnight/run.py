@@ -132,6 +132,9 @@ class Run:
         return self.backlog.carrying_on(job, tip)
 
     def _start(self, job: Job) -> None:
+        saved = self.backlog.jobs.get(job.feature.id)
+        if saved and saved.session == job.session and job.session not in self.counted:
+            self.say(f"{job.feature.id} carries on where it stopped.")
         self.backlog.put(job)
         self.sessions += job.session not in self.counted
         self.counted.add(job.session)

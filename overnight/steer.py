@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from gate.features import MOST_FEATURES, Feature, next_id, without
 from gate.land import Branch
 from gate.layout import FOLDERS
-from gate.progress import Note
+from gate.progress import Note, read_notes
 from gate.project import Project
 from gate.proofs import proof_path
 from gate.records import Change, replacing
@@ -86,10 +86,16 @@ def answer(tip: Project, id: str, text: str) -> Change:
         approved = list(dict.fromkeys([*feature.approved, *feature.awaiting]))
         allowed = feature.but(blocked=None, awaiting=[], approved=approved)
         return _change(tip, "Approve", allowed, f"A person approved: {few(feature.awaiting)}.")
-    asked = f"Overnight said: {clip(feature.blocked, 800)}\n" if feature.blocked else ""
-    said = f"The owner says: {text}"
+    asked = f"{_label(tip, feature)}: {clip(feature.blocked, 800)}\n" if feature.blocked else ""
+    said = f"The user's answer: {text}"
     notes = f"{feature.notes}\n\n{asked}{said}".strip()
     return _change(tip, "Answer", feature.reopened().but(notes=notes), said)
+
+
+def _label(tip: Project, feature: Feature) -> str:
+    notes = read_notes(tip.text(tip.layout.progress))
+    ends = [note.what for note in notes if note.feature == feature.id and note.what in ("asked", "failed")]
+    return "Question" if ends[-1:] == ["asked"] else "It was blocked"
 
 
 def _change(tip: Project, verb: str, feature: Feature, text: str) -> Change:

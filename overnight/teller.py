@@ -44,6 +44,9 @@ class Teller:
         summary = self.summary
         summary.stopped, summary.status, summary.ended = stopped, status, time.time()
         self._count()
+        with suppress(BadInput, MachineFault):
+            blocked = {id for id, feature in self.home.tip().features.items() if feature.blocked}
+            summary.questions = [item for item in summary.questions if item.id in blocked]
         with suppress(MachineFault):
             if self.home.git.resolve(PENDING):
                 summary.notices.append(

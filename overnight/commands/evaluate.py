@@ -33,7 +33,9 @@ def evaluate(
     plain: Annotated[
         bool | None,
         typer.Option(
-            "--plain/--no-plain", help="Add a baseline of one conversation and no gate. On with `--vary`."
+            "--plain/--no-plain",
+            metavar="",
+            help="Add a baseline of one conversation and no gate. On with `--vary`.",
         ),
     ] = None,
     against: Annotated[

@@ -46,8 +46,10 @@ def init(
     if isinstance(made, Failure):
         live.say(f"{made.reason}\nNothing was initialised.")
         raise typer.Exit(NEEDS_A_PERSON)
+    source_of_spec = file if file and file.is_file() else made.layout.spec
     live.say(
         f"The list is {made.layout.features}, on {remembered_branch(made.git)}. "
         f"Features: {len(made.features)}.\n"
-        "Read it. Then build with `overnight run`, or nightly with `overnight schedule add --at 01:00`."
+        f"To change the spec, edit {source_of_spec}, and run `overnight replan`.\n"
+        "Read the list. Then build with `overnight run`, or nightly with `overnight schedule add --at 01:00`."
     )

@@ -46,7 +46,9 @@ def feature_ids(ctx: typer.Context, incomplete: str) -> list[str]:
 @commands.command()
 def show(
     id: Annotated[str, typer.Argument(metavar="ID", help="The feature.", autocompletion=feature_ids)],
-    trace: Annotated[bool, typer.Option("--trace", help="Walk its sessions step by step.")] = False,
+    trace: Annotated[
+        bool, typer.Option("--trace", metavar="", help="Walk its sessions step by step.")
+    ] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:

@@ -28,8 +28,10 @@ def run(
     best_of: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Candidates for each feature.")
     ] = None,
-    push: Annotated[bool, typer.Option("--push", help="Push the branch afterwards.")] = False,
-    pr: Annotated[bool, typer.Option("--pr", help="Push, and open or update a pull request.")] = False,
+    push: Annotated[bool, typer.Option("--push", metavar="", help="Push the branch afterwards.")] = False,
+    pr: Annotated[
+        bool, typer.Option("--pr", metavar="", help="Push, and open or update a pull request.")
+    ] = False,
     temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send sessions to workers.")] = None,
     folder: Folder = HERE,
     model: ModelName = None,

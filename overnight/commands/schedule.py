@@ -27,7 +27,9 @@ def add(
         Literal["systemd", "launchd", "cron", "github"] | None,
         typer.Option(case_sensitive=False, help="By default, the one that this machine has."),
     ] = None,
-    show: Annotated[bool, typer.Option("--print", help="Print the entry, and install nothing.")] = False,
+    show: Annotated[
+        bool, typer.Option("--print", metavar="", help="Print the entry, and install nothing.")
+    ] = False,
     folder: Folder = HERE,
 ) -> None:
     """Schedule this repository's nightly run, or replace its schedule. It also takes every option of `run`.
@@ -36,10 +38,12 @@ def add(
     """
     from gate.text import plain
     from overnight.home import Home
+    from overnight.live import warn
     from overnight.schedule import book, github, launch
     from overnight.schedule.entry import Entry
     from overnight.schedule.starting import logs_of
     from overnight.schedule.when import parse_clock, parse_days
+    from overnight.settings import user_file
 
     start, end, options = parse_clock(at), None if until is None else parse_clock(until), context.args
     if start == end:
@@ -65,6 +69,8 @@ def add(
     text = book.SCHEDULERS[kind].render(entry, variables)
     if show:
         print(text, end="")
+        if keys := launch.keys_in_shell():
+            warn(f"The entry leaves out {', '.join(keys)}. A scheduled run reads its key from {user_file()}.")
         return
     banner = book.rehearse(entry, variables)
     advice = book.add(entry, variables)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 HERE = Path()
 
 Folder = Annotated[Path, typer.Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON.")]
 Dollars = Annotated[float | None, typer.Option(metavar="USD", help="Spend at most this much.")]
 Until = Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")]
 ModelName = Annotated[

@@ -24,7 +24,7 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="A feature's id, such as F
 def add(
     sentence: Annotated[str, typer.Argument(help="What a user should see, in quotes. It is the test case.")],
     chore: Annotated[
-        bool, typer.Option("--chore", help="A refactoring or an upgrade: no new check.")
+        bool, typer.Option("--chore", metavar="", help="A refactoring or an upgrade: no new check.")
     ] = False,
     after: Annotated[list[str] | None, typer.Option(metavar="ID", help="A feature it depends on.")] = None,
     folder: Folder = HERE,
@@ -82,7 +82,9 @@ def answer(
 @commands.command()
 def replan(
     spec: Annotated[Path | None, typer.Argument(help="The new spec, if it is in another file now.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the proposal without asking.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", metavar="", help="Apply the proposal without asking.")
+    ] = False,
     folder: Folder = HERE,
     model: ModelName = None,
     base_url: BaseUrl = None,

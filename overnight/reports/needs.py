@@ -11,12 +11,13 @@ from overnight.exits import INTERRUPTED
 from overnight.picking import unblocks
 from overnight.reports.ledger import Ledger
 from overnight.reports.nights import Night
+from overnight.spec_source import spec_changed
 
 AMENDMENTS_STAY = timedelta(days=7)
 
 
 class Need(BaseModel):
-    kind: Literal["run", "question", "approval", "blocked", "amendment"]
+    kind: Literal["run", "spec", "question", "approval", "blocked", "amendment"]
     id: str
     name: str
     text: str
@@ -33,6 +34,12 @@ def needs(ledger: Ledger, night: Night | None) -> list[Need]:
     found.sort(key=lambda need: (need.kind == "blocked", -need.holds_up))
     week = datetime.now(UTC) - AMENDMENTS_STAY
     return [*_stopped(night), *found, *_amendments(ledger, min(week, night.started) if night else week)]
+
+
+def stale_spec(ledger: Ledger) -> Iterator[Need]:
+    if not ledger.damaged and spec_changed(ledger.home):
+        text = "No run builds the change until the list is planned again."
+        yield Need(kind="spec", id="", name="", text=text, command="overnight replan")
 
 
 def _stopped(night: Night | None) -> Iterator[Need]:

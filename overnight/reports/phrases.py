@@ -5,6 +5,7 @@ from overnight.words import counted, dollars, duration
 
 NEEDS = {
     "run": "The last run stopped",
+    "spec": "The spec has changed",
     "question": "Question",
     "approval": "Approval",
     "blocked": "Blocked",

@@ -1,6 +1,8 @@
 """Looking at a run from outside its process."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -53,6 +55,15 @@ def activities(state: Path, run: Summary | None) -> list[Activity]:
             for event in tail.events(path):
                 board.take(event)
     return list(board.sessions.values())
+
+
+def begun(state: Path) -> set[str]:
+    """The features whose sessions a run takes up where they stopped."""
+    found = set()
+    for path in state.glob("sessions/*/job.json"):
+        with suppress(OSError, ValueError, LookupError):
+            found.add(json.loads(path.read_bytes())["feature"]["id"])
+    return found
 
 
 def _has_ended(trace: Path) -> bool:

@@ -10,9 +10,9 @@ from overnight.locks import is_running
 from overnight.picking import ready
 from overnight.reports.board import Activity
 from overnight.reports.ledger import Ledger, cost
-from overnight.reports.needs import Need, needs
+from overnight.reports.needs import Need, needs, stale_spec
 from overnight.reports.nights import Night, last_night, latest_run
-from overnight.reports.running import activities
+from overnight.reports.running import activities, begun
 from overnight.schedule.entry import next_run
 from overnight.summary import Item
 
@@ -57,11 +57,13 @@ def status(ledger: Ledger) -> Status:
     sessions = activities(state, run) if running else []
     busy = {activity.id for activity in sessions}
     next_up = [f for f in ready(tip, side_by_side=ledger.home.settings.jobs > 1) if f.id not in busy]
+    paid_for = begun(state)
+    next_up.sort(key=lambda feature: (feature.id not in tip.proofs, feature.id not in paid_for))
     return Status(
         project=ledger.name,
         branch=ledger.home.branch,
         commit=tip.commit,
-        needs=needs(ledger, night),
+        needs=[*needs(ledger, night), *stale_spec(ledger)],
         total=len(ledger.features),
         passing=states["passing"],
         ready=states["ready"],

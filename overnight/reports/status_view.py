@@ -75,6 +75,9 @@ def _night(screen: Screen, night: Night, status: Status) -> None:
 
 
 def _ahead(screen: Screen, status: Status) -> None:
+    all_under_way = status.running and status.ready and not status.up_next
+    if all_under_way and not (status.estimate or status.next_run):
+        return
     screen.heading("Next")
     for feature in status.up_next:
         screen.row(("· ", "dim"), f"{feature.id} {feature.name}", indent=2)

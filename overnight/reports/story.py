@@ -81,4 +81,8 @@ def stories(ledger: Ledger, features: Sequence[Feature]) -> list[Story]:
 
 def _sections(record: str) -> list[Section]:
     _, *parts = HEADING.split(record)
-    return [Section(heading=h, text=text.strip()) for h, text in zip(parts[::2], parts[1::2], strict=True)]
+    sections, landing = [], 0
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        landing += heading == "What changed"
+        sections.append(Section(heading=heading + f", landing {landing}" * (landing > 1), text=text.strip()))
+    return sections

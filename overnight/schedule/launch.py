@@ -35,6 +35,11 @@ def holds_secret(text: str) -> bool:
     return bool(SECRET_ADDRESS.search(text) or Secrets(keys).find("", text))
 
 
+def keys_in_shell() -> list[str]:
+    names = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OVERNIGHT_API_KEY")
+    return [name for name in names if os.environ.get(name)]
+
+
 def variables() -> tuple[dict[str, str], list[str]]:
     """What makes a run in this shell what it is, and the names that are left out for their secrets."""
     folders = (folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder))

@@ -34,7 +34,7 @@ def stop_at(world, heading, number=signal.SIGKILL):
 def test_after_a_kill_the_next_run_takes_the_lock_and_pays_again_for_one_request(project, heading):
     world = project(2)
     assert stop_at(world, heading).status == -signal.SIGKILL
-    world.run()
+    assert "F002 carries on where it stopped." in world.run().out
     assert (len(world.server.requests), world.trailers("Feature")) == (11, ["F001", "F002"])
 
 

@@ -129,7 +129,9 @@ def test_the_systemd_units_are_valid_and_are_enabled_and_removed(project):
     world = project()
     program(world, "systemctl", f'echo "$@" >> {world.folder}/calls')
     words = ["--at", "01:00", "--days", "mon-fri"]
-    printed = add(world, *words, "--print", scheduler="systemd").out
+    shown = add(world, *words, "--print", scheduler="systemd", env={"OPENAI_API_KEY": "dummy"})
+    printed = shown.out
+    assert "leaves out" in shown.err and "OPENAI_API_KEY" in shown.err
     add(world, *words, scheduler="systemd")
 
     service, timer = units = sorted(world.home.glob(".config/systemd/user/*"))

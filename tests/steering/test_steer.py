@@ -92,7 +92,7 @@ def test_an_answer_reaches_the_next_session_but_a_key_in_it_reaches_no_commit(wo
     world.server.requests.clear()
     world.run()
 
-    assert "Odd or even?\nThe owner says: Even." in "".join(world.server.requests[0].texts)
+    assert "Question: Odd or even?\nThe user's answer: Even." in "".join(world.server.requests[0].texts)
     assert "q8Zr2LxV9" not in world.git("log", "-p", WORK)
 
 

@@ -48,9 +48,11 @@ def vendor():
 
 def test_outside_a_project_it_checks_the_machine_and_leaves_nothing(world):
     out = world.overnight("doctor").out
-    assert [row.split()[0] for row in out.splitlines()] == ["ok"] * 6 + ["skipped"] * 2
+    assert [row.split()[0] for row in out.splitlines()] == ["ok"] * 3 + ["skipped"] + ["ok"] * 2 + [
+        "skipped"
+    ] * 2
     assert "anthropic:claude-opus-5-6: $" in out
-    assert "only a paid request could try the key" in out
+    assert "the key is untried" in out
     assert (list(world.repo.iterdir()), world.server.requests) == ([], [])
 
 
