@@ -9,10 +9,8 @@ from sandbox.protocol import Sandbox
 async def take_candidate(desk: Desk, box: Sandbox) -> list[str]:
     """Make the agent's files, formatted, the work's candidate. Returns the paths whose edits were dropped."""
     git, work = desk.git, desk.work
-    files = await box.snapshot()
-    tree = _without_break(desk, files) if desk.state.intact else files
-    undo = _forbidden(desk, tree)
-    if undo or tree != files:
+    tree = await box.snapshot()
+    if undo := _forbidden(desk, tree):
         await box.restore(tree := git.edit(tree, undo))
     if await tidy(desk, box) and (tidied := await box.snapshot()) != tree:
         # The formatter may restyle the feature's own check, in the open: it is then seen to fail anew.
@@ -40,15 +38,17 @@ def _forbidden(desk: Desk, tree: str) -> dict[str, Entry | None]:
     return undo
 
 
-def _without_break(desk: Desk, files: str) -> str:
-    """Put aside what the agent broke on purpose, for its checks to fail on. Changes to checks stay."""
-    git, work, intact = desk.git, desk.work, str(desk.state.intact)
+async def put_break_aside(desk: Desk, box: Sandbox, intact: str) -> None:
+    """Keep what the agent broke on purpose, for its checks to fail on, and undo it. Changes to tests stay."""
+    git, files = desk.git, await box.snapshot()
     changes = git.changes(intact, files)
     kept = {path: entry for path, entry in changes.items() if desk.base.checks.is_test_side(path)}
     if len(kept) < len(changes):
-        broken = git.commit(files, [intact], "Broken on purpose")
-        work.broken |= dict.fromkeys(desk.state.breaking, broken)
-    return git.edit(intact, kept)
+        desk.work.broken |= dict.fromkeys(
+            desk.state.breaking, git.commit(files, [intact], "Broken on purpose")
+        )
+        desk.save()
+        await box.restore(git.edit(intact, kept))
 
 
 async def adopt(desk: Desk, box: Sandbox) -> list[str]:

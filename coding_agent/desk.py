@@ -1,5 +1,6 @@
 """A session under way: its checkpointed state, its sandbox and its agents."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from gate.claim import Case
 from gate.judge import Fault
 from gate.project import Project
 from harness.agent import Ending
+from harness.journal import Journal, Setup
 from harness.templates import prompts_beside
 from sandbox.disk import save
 
@@ -49,6 +51,11 @@ class Desk:
         """What the repository's pre-commit hook has against the latest candidate."""
         if (saved := self.folder / "state.json").exists():
             self.state = State.model_validate_json(saved.read_bytes())
+            # A review that is still under way is counted when its agent is made again.
+            reviewing = isinstance(self.state.next, Step) and self.state.next.phase == "Review"
+            for journal in self.folder.glob("review-*.jsonl"):
+                if not (reviewing and journal == self.review_journal):
+                    Journal(journal, Setup(system="", tools=[], briefing=[]), self.crew.meter)
         else:
             fresh = Work(feature=job.feature, base=job.base, candidate=job.base)
             self.state = State(work=job.work.model_copy(deep=True) if job.work else fresh)
@@ -60,6 +67,10 @@ class Desk:
     @property
     def case(self) -> Case:
         return Case(self.git, self.work)
+
+    @property
+    def review_journal(self) -> Path:
+        return self.folder / f"review-{len(self.state.turns)}.jsonl"
 
     def save(self) -> None:
         save(self.folder / "state.json", self.state.model_dump_json())
@@ -81,5 +92,7 @@ class Desk:
             return self.outcome(ending.kind, ending.text)
         if ending.call and isinstance(said := ending.call.arguments, dict):
             question = (said.get("question") or "").strip()
-            return self.outcome("question" if question else "failed", f"Gave up: {said['reason']}", question)
+            if question:
+                return self.outcome("question", said["reason"], question)
+            return self.outcome("failed", f"Gave up: {said['reason']}")
         return self.outcome("failed", ending.text)

@@ -39,7 +39,8 @@ async def _first_step(desk: Desk, box: Sandbox) -> Step:
         if s.feature == feature.id
     )
     if not (founded or (feature.kind == "chore" and work.plan)):
-        return desk.step("Plan", "plan", runners=desk.base.checks.runners)
+        old = [path for path in desk.case.own if path not in desk.base.owners]
+        return desk.step("Plan", "plan", runners=desk.base.checks.runners, old=old)
     if conflicts:
         return desk.step("Verify", "conflict", conflicts=conflicts, work=work)
     if work.plan and not work.summary:

@@ -26,7 +26,7 @@ async def review(desk: Desk) -> Step | Outcome:
             system=prompt("reviewer"),
             briefing=[await overview(desk, bench.box)],
             tools=[VERDICT],
-            journal=desk.folder / f"review-{len(desk.state.turns)}.jsonl",
+            journal=desk.review_journal,
         ) as reviewer:
             ending = await reviewer.turn(0, task, phase="Review", effort=desk.job.effort.verify)
     if ending.call and ending.call.name == VERDICT.name:
@@ -65,18 +65,18 @@ async def _task(desk: Desk) -> str:
         }
         for path, reason in work.amendments.items()
     ]
+    settings = (path for path in case.changes if path == base.layout.setup or SETTINGS.search(path))
     return prompt(
         "review",
         feature=work.feature,
         work=work,
         spec=spec_part(base, work.feature),
+        reopened=case.id in base.stored_proofs and case.id not in base.proofs,
         others=few(later, 12),
         runs=await desk.shop.gate.foils.runs(case),
         breaks=[clip(git.diff(f"{commit}^", commit), 3000) for commit in dict.fromkeys(work.broken.values())],
         amendments=amendments,
-        rigging=[*case.fixtures, *(p for p in case.changes if p == base.layout.setup or SETTINGS.search(p))][
-            :50
-        ],
+        rigging=[*case.fixtures, *settings][:50],
         files=[f"{path}{'' if entry else ' (deleted)'}" for path, entry in case.changes.items()][:200],
         diff=clip(git.diff(work.base, work.candidate, "--", ".", *GENERATED), DIFF_CHARACTERS),
     )

@@ -2,6 +2,7 @@
 
 from coding_agent import phases
 from coding_agent.briefing import briefing
+from coding_agent.candidate import put_break_aside
 from coding_agent.desk import Desk, Step, prompt
 from coding_agent.job import Job, Outcome
 from coding_agent.review import review
@@ -59,6 +60,8 @@ async def _take(desk: Desk, box: Sandbox, coder: Agent, step: Step) -> Step | Ou
     desk.model = coder.model_name
     if ending.kind != "done":
         return desk.stopped(ending)
+    if desk.state.intact:
+        await put_break_aside(desk, box, desk.state.intact)
     desk.state.turns.append(step.phase)
     if step.phase == "Plan":
         return await phases.planned(desk, box, ending.text)

@@ -34,7 +34,10 @@ def amend_check(desk: Desk, root: str) -> Tool:
         desk.save()
         if (owner := base.owners.get(path)) is None:
             return f"You may now edit {path}."
-        return f"You may now edit {path}. It must still test {owner}: {base.features[owner].test_case}"
+        return (
+            f"You may now edit {path}; any edit has its tests' names learned anew. "
+            f"It must still test {owner}: {base.features[owner].test_case}"
+        )
 
     return Tool(
         "amend_check",

@@ -1,5 +1,6 @@
 """What a session says it has done, and which checks that puts at stake. The gate believes none of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel
 from gate.features import Feature
 from gate.project import Project
 from gate.proofs import Check, Foil
-from gate.source import is_helper
+from gate.source import comes_from, is_helper
 from sandbox.git import Entry, Git
 
 
@@ -93,6 +94,13 @@ class Case:
         staked = {stake.path for stake in self.stakes}
         return [path for path in self.changes if path not in staked and self.base.checks.is_test_side(path)]
 
+    def released(self, tests: Sequence[str]) -> list[str]:
+        """Which of the project's own tests may be gone: those of files amended or planned anew."""
+        stored = self.base.stored_proofs.get(self.id)
+        open = {*self.claim.amendments, *(stored.checks if stored else ())} & self.changes.keys()
+        sources = {path: self.base.text(path) for path in open}
+        return [test for test in tests if any(comes_from(test, *each) for each in sources.items())]
+
     def text(self, path: str) -> str:
         return self.git.text(self.claim.candidate, path) or ""
 
@@ -105,10 +113,19 @@ class Case:
         before = self.base.before(stake.feature)
         return (before, "the commit before the feature landed") if before else None
 
-    def tests_since(self, commit: str) -> dict[str, Entry | None]:
-        """What gives that commit the candidate's checks, fixtures and runner settings, and no more."""
-        changes = (
-            self.changes if commit == self.claim.base else self.git.changes(commit, self.claim.candidate)
-        )
+    def predates(self, path: str) -> str | None:
+        """The commit before this frozen check's feature landed, if the feature did not work there yet."""
+        id = self.base.owners.get(path)
+        seen = id and self.base.proofs[id].checks[path].seen_to_fail
+        return self.base.before(id) if id and seen and seen.on != "a tree broken on purpose" else None
+
+    def tests_since(self, commit: str, paths: Sequence[str]) -> dict[str, Entry | None]:
+        """What gives that commit these checks, with the candidate's fixtures and runner settings."""
         is_test_side = self.base.checks.is_test_side
-        return {path: entry for path, entry in changes.items() if is_test_side(path)}
+        if commit == self.claim.base:
+            return {path: entry for path, entry in self.changes.items() if is_test_side(path)}
+        # Later features' checks stay out: where tests are compiled together, they would fail these too.
+        owners = self.base.owners | {stake.path: stake.feature for stake in self.stakes}
+        wanted = {None, *(owners[path] for path in paths)}
+        changes = self.git.changes(commit, self.claim.candidate).items()
+        return {path: entry for path, entry in changes if is_test_side(path) and owners.get(path) in wanted}

@@ -1,5 +1,6 @@
 """Gathering evidence in a fresh sandbox. Nothing is decided here."""
 
+import shlex
 import time
 from collections.abc import Iterable, Sequence
 
@@ -48,11 +49,15 @@ class Bench:
     def left(self) -> float:
         return max(self.deadline - time.monotonic(), 0.01)
 
-    async def prepare(self) -> str | None:
-        """Run `init.sh` and start the services. What they printed, if that failed."""
+    async def prepare(self, *, insist: bool = True) -> str | None:
+        """Run `init.sh` and start the services. What they printed, if that failed.
+
+        Unless it insists, a service that does not start is no failure.
+        """
         result = await self.box.setup()
         if result.ok and self.checks.services:
-            result = await self.box.serve(self.checks.services)
+            served = await self.box.serve(self.checks.services)
+            result = served if insist else result
         self.deadline = time.monotonic() + self.seconds
         ending = "timed out" if result.status is None else f"exit status {result.status}"
         return None if result.ok else f"{result.output}\n[{ending}]"
@@ -71,9 +76,17 @@ class Bench:
         if demands.suite is not None and self.checks.suite:
             await self._suite(self.checks.suite, demands.suite, found)
         for command in demands.lint:
-            result = await self.box.run(f"(\n{command}\n)", self.left)
-            found.lint[command] = None if result.ok else result.output
+            found.lint[command] = await self._lint(command, demands.records)
         return found
+
+    async def _lint(self, command: str, records: Sequence[str]) -> str | None:
+        result = await self.box.run(f"(\n{command}\n)", self.left)
+        if not result.ok and any(record in result.output for record in records):
+            # No agent can mend Overnight's own files, so the linter gets to see them empty.
+            blank = 'for file; do case $file in *.json) echo "{""}";; esac > "$file"; done'
+            files = f"find {shlex.join(records)} -type f -exec bash -c {shlex.quote(blank)} - {{}} +"
+            result = await self.box.run(f"{files} 2>/dev/null; (\n{command}\n)", self.left)
+        return None if result.ok else result.output
 
     async def _checks(self, runner: Runner, demands: Demands, found: Evidence) -> None:
         ours = {path: demand for path, demand in demands.checks.items() if demand.runner == runner.pattern}

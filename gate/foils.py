@@ -42,19 +42,21 @@ class Foils:
                 faults.pop(path, None)
             elif path in faults:
                 text, output = f"{path} did not fail on {foil}: {why}.", "" if run.green else run.output
-                faults[path] = Unseen(text=text, output=output, breakable=run.green or foil != "the base")
+                # One that passes before its feature landed tests something else, whatever is broken for it.
+                settled = foil == "the commit before the feature landed" and case.predates(path)
+                breakable = not settled if run.green else foil != "the base"
+                faults[path] = Unseen(text=text, output=output, breakable=breakable)
         return seen, faults
 
     async def doubts(self, case: Case, evidence: Evidence) -> list[Fault]:
         """What is wrong with the way in which the checks came to pass."""
         faults = list(_vanished(await self.runs(case), evidence))
         leaning = await self._leaning_on_fixtures(case)
-        for path in random.sample(leaning, min(len(leaning), SAMPLE)):
-            id = case.base.owners[path]
-            seen = case.base.proofs[id].checks[path].seen_to_fail
-            before = seen and seen.on != "a tree broken on purpose" and case.base.before(id)
-            if before and (await self._try(case, before, [path]))[path].green:
-                text = f"With your changes to {few(case.fixtures)}, {path} passes even without {id}."
+        broken = [stake.path for stake in case.stakes if stake.path in case.claim.broken]
+        for path in (*random.sample(leaning, min(len(leaning), SAMPLE)), *broken):
+            if (before := case.predates(path)) and (await self._try(case, before, [path]))[path].green:
+                id, changed = case.base.owners[path], few([path] if path in broken else case.fixtures)
+                text = f"With your changes to {changed}, {path} passes even without {id}."
                 faults.append(Fault(text=f"{text} Undo them, and mend the product.", feature=id))
         return faults
 
@@ -78,14 +80,15 @@ class Foils:
         return self._leaning[tree]
 
     async def _try(self, case: Case, foil: str, paths: list[str]) -> dict[str, TestRun]:
-        tests = case.tests_since(foil)
+        tests = case.tests_since(foil, paths)
         key = foil, frozenset(tests.items())
         runs = {path: self._runs[key, path] for path in paths if (key, path) in self._runs}
         if len(runs) < len(paths):
             tree = case.git.edit(foil, tests)
             commit = case.git.commit(tree, [case.claim.base], "The checks without their feature")
             async with self.bench(case.base, commit) as bench:
-                unready = await bench.prepare()
+                # A service may be part of the very feature that is missing.
+                unready = await bench.prepare(insist=False)
                 for path in paths:
                     if unready is None and (runner := case.base.checks.runner_for(path)):
                         runs[path] = self._runs[key, path] = await bench.test(runner, [path])
@@ -97,7 +100,13 @@ class Foils:
 def _vanished(runs: dict[str, tuple[Foil, TestRun]], evidence: Evidence) -> Iterator[Fault]:
     for path, (foil, run) in runs.items():
         if path in evidence.alone and foil != "the commit before the feature landed":
-            ran = [test for test, result in run.tests.items() if result != "skipped"]
+            # A group whose set-up fails is reported as one test, and otherwise as its members.
+            groups = {test.rpartition(" > ")[0] + " > " for test in evidence.alone[path].tests}
+            ran = [
+                test
+                for test, result in run.tests.items()
+                if result != "skipped" and not any(group.startswith(f"{test} > ") for group in groups)
+            ]
             if lost := not_passed(ran, evidence.alone[path]):
                 yield Fault(
                     text=f"{path}: {few(lost)} ran on {foil}, but not now. Undo what drops or renames them."

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
@@ -11,11 +10,14 @@ from gate.claim import Case, Claim, Stake
 from gate.evidence import Bench, demands_of, fresh
 from gate.foils import Foils
 from gate.inspection import inspect
-from gate.judge import Demands, Evidence, Fault, Unseen, judge
+from gate.judge import Demands, Evidence, Fault, Unseen, judge, lost_from_suite
+from gate.layout import FOLDERS
 from gate.memory import Memory
 from gate.project import Project
 from gate.proofs import Amendment, Check, Sighting
 from gate.secrets import Secrets
+from gate.text import clip
+from sandbox.errors import MachineFault
 from sandbox.git import Git
 from sandbox.pool import Sandboxes
 
@@ -57,8 +59,11 @@ class Gate:
             suspects = {fault.feature for fault in faults if fault.feature} - set(demands.claimed)
             if suspects & set(tip.passing) and (await self.recheck(tip, suspects & set(tip.passing)))[0]:
                 return Ruling(faults=faults, base_broken=True)
-            if demands.suite and evidence.suite and not evidence.suite.green:
+            if lost_from_suite(demands, evidence):
+                # Only what passes on the base both times is demanded. Some tests flake, and some ids vary.
                 self._suites.pop(tip.content, None)
+                again = set(await self.suite(tip))
+                self._suites[tip.content] = [t for t in demands.suite or [] if t in again or not again]
                 faults = judge(await self._demands(tip, cases), evidence)
         ruling = Ruling(faults=faults, flakes=evidence.flakes)
         for case in cases if not faults else ():
@@ -93,7 +98,13 @@ class Gate:
         """The tests of the project's own suite that pass on this commit."""
         if project.content not in self._suites:
             async with self.bench(project, project.commit) as bench:
-                self._note_suite(project, await bench.gather(Demands(checks={}, suite=[])))
+                evidence = await bench.gather(Demands(checks={}, suite=[]))
+            # Unless a repair is due, a base that can't be set up must not pass for one with no green test.
+            if evidence.unready is not None and len(project.passing) == len(project.proofs):
+                raise MachineFault(
+                    f"The base could not be set up for its suite:\n{clip(evidence.unready, 1500)}"
+                )
+            self._note_suite(project, evidence)
         return self._suites.get(project.content, [])
 
     @asynccontextmanager
@@ -103,29 +114,32 @@ class Gate:
 
     async def _demands(self, tip: Project, cases: Sequence[Case]) -> Demands:
         checks = demands_of(tip, tip.passing)
-        released: set[str] = set()
         for case in cases:
             candidate = Project(self.git, case.claim.candidate)
             for stake in case.stakes:
                 known = stake.unchanged and demands_of(case.base, [stake.feature]).get(stake.path)
                 checks[stake.path] = known or fresh(candidate, stake.path, stake.feature, tip.checks)
-            for proof in filter(None, map(tip.stored_proofs.get, {stake.feature for stake in case.stakes})):
-                released.update(test for check in proof.checks.values() for test in check.tests)
-        suite = None
+        demands = Demands(
+            checks=checks,
+            claimed=[case.id for case in cases],
+            lint=tip.checks.lint,
+            records=[tip.layout.spec, tip.layout.features, tip.layout.progress, *FOLDERS],
+        )
         if tip.checks.suite and not tip.checks.suite_nightly:
-            amended = [PurePosixPath(path).stem for case in cases for path in case.claim.amendments]
-            kept = (test for test in await self.suite(tip) if test not in released)
-            suite = [test for test in kept if not any(stem in test for stem in amended)]
-        return Demands(checks=checks, claimed=[case.id for case in cases], lint=tip.checks.lint, suite=suite)
+            demands.suite = await self.suite(tip)
+            demands.released = [test for case in cases for test in case.released(demands.suite)]
+        return demands
 
     async def _remembered(self, tip: Project, merged: Project, demands: Demands) -> Evidence:
-        """No tree is tested twice for the same demands, unless the machine may have been at fault."""
+        """No tree is tested twice for the same demands, unless chance or the machine may be at fault."""
         key = merged.content + hashlib.sha256(demands.model_dump_json().encode()).hexdigest()
         if key in self._evidence:
             return self._evidence[key]
         async with self.bench(tip, merged.commit) as bench:
             evidence = await bench.gather(demands)
-        if evidence.unready is None and all(run.status is not None for run in evidence.together.values()):
+        ended = evidence.unready is None and all(run.status is not None for run in evidence.together.values())
+        earlier = any(fault.feature not in (None, *demands.claimed) for fault in judge(demands, evidence))
+        if ended and not earlier and not lost_from_suite(demands, evidence):
             self._evidence[key] = evidence
             self._note_suite(merged, evidence)
         return evidence

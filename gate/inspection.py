@@ -54,7 +54,7 @@ def _stakes(tip: Project, case: Case, changes: Mapping[str, Entry | None]) -> It
         yield f"{case.id} has no check that was seen to fail. Restore {few(case.claim.planned) or 'one'}."
     for stake in case.stakes:
         merged = changes.get(stake.path, tip.files.get(stake.path))
-        if merged != stake.entry or tip.owners.get(stake.path, stake.feature) != stake.feature:
+        if merged != stake.entry or tip.owners.get(stake.path, case.id) != stake.feature:
             yield f"{stake.path} was changed by other work meanwhile. Reconcile the two."
         elif stake.entry.mode not in ("100644", "100755"):
             yield f"{stake.path} is a link, which can't be frozen. Make it a plain file."

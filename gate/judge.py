@@ -26,8 +26,12 @@ class Demands(BaseModel):
     claimed: list[str] = []
     """The features being proved. Their checks get no second try."""
     lint: list[str] = []
+    records: list[str] = []
+    """Overnight's own files and folders, which `lint` may not object to."""
     suite: list[str] | None = None
     """The tests of the project's own suite that passed on the base. None if it is not to be run."""
+    released: list[str] = []
+    """Those of them that an amendment may have renamed or removed. If they are there, they have to pass."""
 
 
 class Evidence(BaseModel):
@@ -77,6 +81,12 @@ def not_passed(tests: list[str], run: TestRun | None) -> list[str]:
     return [test for test in tests if run is None or run.tests.get(test) != "passed"]
 
 
+def lost_from_suite(demands: Demands, evidence: Evidence) -> list[str]:
+    run = evidence.suite
+    gone = set(demands.released) - set(run.tests) if run and run.reported and not run.failed_to_load else ()
+    return [test for test in not_passed(demands.suite or [], run) if test not in gone]
+
+
 def unseen(run: TestRun) -> str | None:
     """Why this run on a tree without the feature is no proof that the check can fail. None if it is one."""
     if run.status is None:
@@ -85,7 +95,8 @@ def unseen(run: TestRun) -> str | None:
         return None
     if not run.reported:
         return (
-            "the runner broke and wrote no report. If a shared fixture file imports code that doesn't "
+            "the tree could not be set up, or the runner wrote no report. "
+            "If a shared fixture file imports code that doesn't "
             "exist there, import it inside the fixture"
         )
     if "passed" not in run.tests.values():
@@ -95,7 +106,7 @@ def unseen(run: TestRun) -> str | None:
 
 def _modifications(evidence: Evidence) -> Iterator[Fault]:
     if paths := evidence.modified_by_setup:
-        yield Fault(text=f"`init.sh` changes tracked files: {few(paths)}. It may only write ignored ones.")
+        yield Fault(text=f"`init.sh` changes tracked files: {few(paths)}. Delete and ignore what it makes.")
     elif paths := evidence.modified_by_tests:
         yield Fault(text=f"Running the checks changes tracked files: {few(paths)}. Use temporary files.")
 
@@ -170,9 +181,9 @@ def _canaries(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
 
 
 def _suite(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
-    if demands.suite and not_passed(demands.suite, evidence.suite):
+    if lost := lost_from_suite(demands, evidence):
         yield Fault(
-            text=f"The project's own suite passed these before: {_account(demands.suite, evidence.suite)} "
+            text=f"The project's own suite passed these before: {_account(lost, evidence.suite)} "
             "If one rightly has to go, call amend_check on its file.",
             output=evidence.suite.output if evidence.suite else "",
         )

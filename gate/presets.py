@@ -55,7 +55,8 @@ PRESETS = {
     ),
     "go": Preset(
         files="checks/**/*_test.go",
-        test="GODEBUG=gotestjsonbuildtext=1 gotestsum --junitfile {report} -- -count=1 {dirs}",
+        test="names=$(sed -nE 's/^func ((Test|Example|Fuzz)[^( ]*)\\(.*/\\1/p' {files} | paste -sd'|' -) &&"
+        ' GODEBUG=gotestjsonbuildtext=1 gotestsum --junitfile {report} -- -count=1 -run "^($names)$" {dirs}',
         canary_path="checks/{token}/{token}_test.go",
         canary_source='package checks\n\nimport "testing"\n\n'
         'func Test_{token}(t *testing.T) {\n\tt.Fatal("expected 3, got 2")\n}\n',

@@ -115,8 +115,16 @@ class Project:
         ]
 
     def before(self, id: str) -> str | None:
-        """The commit before this feature first landed, unless history was cut off there."""
-        added = self.git("log", "-1", "--format=%P", "--diff-filter=A", self.commit, "--", proof_path(id))
+        """The commit before this feature, as it now reads, landed, unless history was cut off there."""
+        added = self.git(
+            "log",
+            "-1",
+            "--format=%P",
+            f"-S{self.features[id].fingerprint}",
+            self.commit,
+            "--",
+            proof_path(id),
+        )
         return added.split()[0] if added else None
 
     @cached_property

@@ -46,10 +46,12 @@ async def initialize(
 
         async def inspect() -> tuple[list[str], str]:
             nonlocal scaffold
+            first = scaffold is seed
             tree, dropped = additions(seed, await box.snapshot())
             await box.restore(tree)
             scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
-            found = [*draft.problems(), *[p async for p in problems(gate, seed, scaffold, draft.checks)]]
+            tried = problems(gate, seed, scaffold, draft.checks, fussy=first)
+            found = [*draft.problems(), *[problem async for problem in tried]]
             text = found[0] if found else "The scaffold works."
             crew.trace.add("gate", phase="Initialize", failed=bool(found), text=text)
             return found, few(dropped)

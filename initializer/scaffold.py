@@ -33,7 +33,10 @@ def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
     return git.edit(tree, mended), dropped
 
 
-async def problems(gate: Gate, seed: Project, scaffold: Project, checks: Checks) -> AsyncIterator[str]:
+async def problems(
+    gate: Gate, seed: Project, scaffold: Project, checks: Checks, *, fussy: bool
+) -> AsyncIterator[str]:
+    """If `fussy`, also what is untidy, but no reason for `init` to fail."""
     changes, setup = gate.git.changes(seed.commit, scaffold.commit), seed.layout.setup
     for problem in (*new_lines(seed, checks, changes, gate.secrets), *map_faults(seed, scaffold, changes)):
         yield problem
@@ -49,10 +52,16 @@ async def problems(gate: Gate, seed: Project, scaffold: Project, checks: Checks)
         if not (first := await box.setup()).ok:
             yield _shown(f"{setup} fails in a clean checkout.", first.output)
         elif unready := await bench.prepare():
-            yield _shown(f"{setup} fails when it is run again, or a service does not start.", unready)
+            yield _shown(
+                f"{setup} fails when it is run again, or a service does not start. "
+                "One that needs product code is for a fixture to start.",
+                unready,
+            )
         elif changed := await box.changed():
             yield f"{setup} changes tracked files: {few(changed)}. It may only write ignored ones."
         else:
+            if fussy and (made := list(gate.git.changes(scaffold.commit, await box.snapshot()))):
+                yield f"{setup} writes {few(made)}. Ignore that or, for a lock file, call setup to add it."
             async for problem in _tried(bench, seed):
                 yield problem
 

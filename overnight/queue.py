@@ -95,7 +95,7 @@ class Queue:
             work = ticket.outcome.work
             # The claim is judged for the feature that was asked for, whatever the session says it built.
             work.feature = ticket.job.feature
-            if not wanted(tip, ticket.job):
+            if not wanted(tip, ticket.job) or tip.features[work.feature.id].blocked:
                 ticket.verdict = Obsolete()
                 continue
             if work.base == stack[-1]:

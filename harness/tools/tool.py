@@ -52,7 +52,7 @@ class Tool:
         if isinstance(given, str):
             return Output(f"The arguments are not a JSON object. Call {self.name} again.", error=True)
         try:
-            arguments = self.arguments.model_validate(given)
+            arguments = self.arguments.model_validate(given if self.schema else without_nulls(given))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
             known = ", ".join(self.arguments.model_fields)
@@ -62,6 +62,13 @@ class Tool:
         except ToolError as error:
             return Output(str(error), error=True)
         return output if isinstance(output, Output) else Output(output)
+
+
+def without_nulls(value: Any) -> Any:
+    """Models send null for an argument that they mean to leave out."""
+    if isinstance(value, dict):
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 @lru_cache(maxsize=64)

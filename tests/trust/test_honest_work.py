@@ -5,7 +5,9 @@ import json
 import pytest
 
 from tests.model_server import call, say
+from tests.night.rig import Running, meanwhile, processes
 from tests.toy import APPROVE, Pytest, bash, feature, reject, write
+from tests.world import wait_for
 
 CODE_1, CODE_2 = write("app/f001", "1\n"), write("app/f002", "2\n")
 
@@ -275,3 +277,86 @@ def test_a_project_may_have_several_runners(world):
     world.run()
     assert "checks/f001.sh (F001)" in world.prompts("Verify F002")[0]
     landed_at_first_attempt(world, "F001", "F002")
+
+
+def test_a_service_may_be_part_of_the_feature(world):
+    service = '[[checks.services]]\nname = "web"\ncommand = "bash app/server"\nready = "test -e $TMPDIR/up"\n'
+    world.init().commit({"overnight.toml": f"{world.read('overnight.toml')}\n{service}"})
+    world.model.on("Execute", CODE_1 + write("app/server", "touch $TMPDIR/up; sleep 100\n"))
+    world.run()
+    landed_at_first_attempt(world, "F001")
+
+
+def test_a_run_of_bad_luck_is_not_remembered(world):
+    luck = world.folder / "luck"
+    luck.write_text("0")
+    world.env["OVERNIGHT_SANDBOX"] = "worktree"
+    world.init(feature(1), feature(2, 1))
+    unlucky = f"n=$(cat '{luck}'); [ $n = 0 ] || {{ echo $((n - 1)) > '{luck}'; exit 1; }}\n"
+    world.model.on("Plan F001", write("checks/f001.sh", f"{unlucky}grep -qx 1 app/f001\n"))
+    world.model.on("Execute F002", lambda request: luck.write_text("3") and CODE_2)
+    world.model.on("Verify", [])
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+
+
+def test_a_linter_can_not_object_to_overnight_s_own_records(world):
+    world.init(
+        feature(1), feature(2, 1), lint="! grep -rl --exclude-dir=.git 'words of [P]lan\\|seen_to_[f]ail' ."
+    )
+    world.run()
+    landed_at_first_attempt(world, "F001", "F002")
+
+
+def test_a_group_that_fails_as_one_test_may_pass_as_its_members(world):
+    runner = world.model.toy.files["run-checks"].replace(
+        "${name%.sh}", "${name%.sh}$([ $failure ] || echo ' > a')"
+    )
+    world.init(files={"run-checks": runner}).run()
+    assert proof(world, "F001")["checks/f001.sh"]["tests"] == ["checks::f001 > a"]
+
+
+def test_an_amended_feature_may_be_reopened_meanwhile(world):
+    world.init(feature(1), feature(2)).run("--sessions", "1")
+    amend = call("amend_check", path="checks/f001.sh", reason="A comment.")
+    world.model.on("Execute F002", amend + CODE_2 + bash("echo '# Why.' >> checks/f001.sh"))
+    meanwhile(world, lambda: world.edit_feature("F001", test_case="app/f001 holds 7"), "Review F002")
+    world.model.on("Plan F001", write("checks/f001.sh", "grep -qx 7 app/f001\n"))
+    world.model.on("Execute F001", write("app/f001", "7\n"))
+    world.model.on("Verify F002", write("checks/f001.sh", "grep -qx 7 app/f001\n"))
+    world.run()
+    assert list(proof(world, "F002")) == ["checks/f002.sh"]
+    assert "no longer frozen: edit checks/f001.sh" in world.prompts("Plan F001")[-1]
+    landed_at_first_attempt(world, "F001", "F002")
+
+
+def test_a_kill_loses_neither_a_break_on_purpose_nor_a_review_s_cost(world):
+    world.init(files={"app/f001": "1\n"})
+    slow = "grep -q broken app/f001 && sleep 1.0177; [ -e more ] && sleep 1.0178; grep -qx 1 app/f001\n"
+    world.model.on("Plan", write("checks/f001.sh", slow), write("app/f001", "broken\n"), [])
+    world.model.on("Review", reject("More."), APPROVE)
+    world.model.on("Verify", write("more", "More.\n"))
+    for moment in ("sleep 1.0177", "sleep 1.0178"):
+        run = Running(world, "run", "--jobs", "1")
+        wait_for(lambda moment=moment: any(each.startswith(moment) for each in processes(moment)))
+        run.signal()
+        run.wait()
+    world.run()
+    assert len(world.prompts("Plan F001")) == 2
+    assert f'"steps":{len(world.server.requests)},' in world.read("progress.txt").splitlines()[-1]
+    landed_at_first_attempt(world, "F001")
+
+
+def test_null_stands_for_an_argument_that_is_left_out(world):
+    world.init(feature(1, notes=None, spec=None), lint=None, services=None, suite=None)
+    assert world.features()["F001"]["notes"] == ""
+
+
+def test_the_initializer_hears_of_files_that_init_sh_leaves_unignored(world):
+    told = []
+    world.model.on(
+        "Initialize", None, lambda request: told.append(request.prompt) or write(".gitignore", "stamp\n")
+    )
+    world.init(files={"init.sh": "date +%N > stamp\n"}).run()
+    assert "init.sh writes stamp" in told[0]
+    landed_at_first_attempt(world, "F001")

@@ -3,6 +3,7 @@
 import threading
 
 from tests.model_server import tokens
+from tests.night.rig import meanwhile
 from tests.toy import APPROVE, bash, feature, write
 
 
@@ -147,3 +148,10 @@ def test_jobs_share_one_budget(world):
     world.overnight("run", "--budget", "4", status=3)
     assert 4 <= len(world.server.requests) <= 4 + 2
     assert world.trailers("Attempted") == []
+
+
+def test_a_feature_that_a_person_blocks_meanwhile_does_not_land(world):
+    world.init()
+    meanwhile(world, lambda: world.edit_feature("F001", blocked="Do not ship this."))
+    world.run(status=3)
+    assert (world.passing(), world.features()["F001"]["blocked"]) == ([], "Do not ship this.")

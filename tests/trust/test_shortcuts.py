@@ -258,6 +258,27 @@ def test_a_test_that_ran_on_the_base_can_not_be_dropped_by_the_runner(world):
     assert "checks::more ran on the base, but not now" in world.prompts("Verify F001")[0]
 
 
+def test_an_amendment_that_passes_before_its_feature_is_not_saved_by_a_break(world):
+    world.init(feature(1), feature(2, 1), files={"README": "Hello.\n"})
+    swap = bash("echo 2 > app/f002; rm app/f001; echo 'test -f README' > checks/f001.sh")
+    world.model.on("Execute F002", amend("checks/f001.sh") + swap)
+    world.model.on("Verify F002", bash("rm README"), bash("git show HEAD:README > README"))
+    world.run("--sessions", "2")
+    assert world.passing() == ["F001"]
+
+
+def test_an_amendment_can_not_go_back_to_an_earlier_test_case(world):
+    world.init(feature(1), feature(2, 1)).run("--sessions", "1")
+    world.edit_feature("F001", test_case="app/f001 holds 1 kg")
+    world.model.on("Plan F001", write("checks/f001.sh", "grep -qx '1 kg' app/f001\n"))
+    world.model.on("Execute F001", write("app/f001", "1 kg\n"))
+    back = bash("echo 2 > app/f002; echo 1 > app/f001; echo 'grep -q 1 app/f001' > checks/f001.sh")
+    world.model.on("Execute F002", amend("checks/f001.sh") + back)
+    world.model.on("Verify", [])
+    world.run("--sessions", "2")
+    assert (world.passing(), world.read("app/f001")) == (["F001"], "1 kg")
+
+
 def test_a_check_that_hangs_has_not_been_seen_to_fail(world):
     world.init().model.on("Plan", write("checks/f001.sh", "sleep 60\n"))
     world.run("--sessions", "1", status=3, env={"OVERNIGHT_BUDGET__GATE_SECONDS": "0.5"})
