@@ -95,7 +95,8 @@ class Queue:
             work = ticket.outcome.work
             # The claim is judged for the feature that was asked for, whatever the session says it built.
             work.feature = ticket.job.feature
-            if not wanted(tip, ticket.job) or tip.features[work.feature.id].blocked:
+            now = tip.features[work.feature.id] if wanted(tip, ticket.job) else None
+            if not now or now.blocked or now.notes != work.feature.notes:
                 ticket.verdict = Obsolete()
                 continue
             if work.base == stack[-1]:

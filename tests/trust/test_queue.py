@@ -155,3 +155,11 @@ def test_a_feature_that_a_person_blocks_meanwhile_does_not_land(world):
     meanwhile(world, lambda: world.edit_feature("F001", blocked="Do not ship this."))
     world.run(status=3)
     assert (world.passing(), world.features()["F001"]["blocked"]) == ([], "Do not ship this.")
+
+
+def test_work_does_not_land_past_an_instruction_that_came_meanwhile(world):
+    world.init()
+    meanwhile(world, lambda: world.edit_feature("F001", notes="Use roman numerals."))
+    world.run()
+    assert "roman numerals" in world.prompts("Review F001")[-1]
+    assert world.trailers("Attempted") == []
