@@ -26,13 +26,13 @@ from harness.budget import Purse
 from initializer.draft import Draft
 from initializer.initialize import Scaffold, initialize
 from initializer.rounds import Failure
-from overnight.commits import trailers
 from overnight.equipment import banner, open_workshop, start_session
 from overnight.home import WORK_BRANCH, checked_out_settings, remembered_branch
 from overnight.live import Live
 from overnight.locks import only_run
+from overnight.queue.commits import trailers
 from overnight.settings import Settings, load
-from overnight.spec_source import read_spec_file, remember
+from overnight.steer.spec_source import read_spec_file, remember
 from overnight.words import counted
 from sandbox.disk import save
 from sandbox.errors import BadInput

@@ -17,7 +17,7 @@ for name in (
     "overnight.bootstrap",
     "overnight.cli",
     "overnight.evaluation.evaluate",
-    "overnight.night",
+    "overnight.run.night",
 ):
     importlib.import_module(name)
 

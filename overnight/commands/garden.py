@@ -21,12 +21,12 @@ def garden(
 
     Example: `overnight garden --budget 3`
     """
-    from overnight.aftermath import finish
-    from overnight.garden import by_hand
     from overnight.home import Home
     from overnight.live import Live
-    from overnight.night import night
-    from overnight.run import Scope
+    from overnight.run.aftermath import finish
+    from overnight.run.dispatch import Scope
+    from overnight.run.night import night
+    from overnight.upkeep.garden import by_hand
 
     flags = {"model": model, "base_url": base_url, "sandbox": sandbox, "budget.run_usd": budget}
     home = Home.open(folder, flags)

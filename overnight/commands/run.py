@@ -42,11 +42,11 @@ def run(
 
     Example: `overnight run --budget 10 --until 06:30`
     """
-    from overnight.aftermath import finish, starting
     from overnight.home import Home
     from overnight.live import Live
-    from overnight.night import night
-    from overnight.run import Scope
+    from overnight.run.aftermath import finish, starting
+    from overnight.run.dispatch import Scope
+    from overnight.run.night import night
     from overnight.schedule.when import next_time, parse_clock
 
     flags = {

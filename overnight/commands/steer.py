@@ -33,11 +33,11 @@ def add(
 
     Example: `overnight add "An empty cart shows 'Nothing here yet'"`
     """
-    from overnight import steer
+    from overnight.steer import changes
 
     branch = _branch(folder)
     words = branch.secrets.redact(sentence)
-    _record(branch, lambda tip: steer.add(tip, words, chore=chore, after=after or ()))
+    _record(branch, lambda tip: changes.add(tip, words, chore=chore, after=after or ()))
 
 
 @commands.command()
@@ -46,9 +46,9 @@ def drop(id: Id, folder: Folder = HERE) -> None:
 
     Example: `overnight drop F003`
     """
-    from overnight import steer
+    from overnight.steer import changes
 
-    _record(_branch(folder), lambda tip: steer.drop(tip, id))
+    _record(_branch(folder), lambda tip: changes.drop(tip, id))
 
 
 @commands.command()
@@ -57,9 +57,9 @@ def retry(id: Id, folder: Folder = HERE) -> None:
 
     Example: `overnight retry F003`
     """
-    from overnight import steer
+    from overnight.steer import changes
 
-    _record(_branch(folder), lambda tip: steer.retry(tip, id))
+    _record(_branch(folder), lambda tip: changes.retry(tip, id))
 
 
 @commands.command()
@@ -72,11 +72,11 @@ def answer(
 
     Example: `overnight answer F003 "Round half up"`
     """
-    from overnight import steer
+    from overnight.steer import changes
 
     branch = _branch(folder)
     words = branch.secrets.redact(text)
-    _record(branch, lambda tip: steer.answer(tip, id, words))
+    _record(branch, lambda tip: changes.answer(tip, id, words))
 
 
 @commands.command()
@@ -98,8 +98,8 @@ def replan(
     from overnight.equipment import open_branch
     from overnight.home import Home
     from overnight.live import Live
-    from overnight.replanning import apply, forget, propose, with_spec
-    from overnight.spec_source import Edit, edits, read_spec_file, the_edit
+    from overnight.steer.replanning import apply, forget, propose, with_spec
+    from overnight.steer.spec_source import Edit, edits, read_spec_file, the_edit
 
     home = Home.open(folder, {"model": model, "base_url": base_url, "sandbox": sandbox})
     tip = home.tip()
@@ -138,7 +138,7 @@ def _branch(folder: Path) -> "Branch":
 
 
 def _record(branch: "Branch", decide: "Callable[[Project], Change]") -> None:
-    from overnight.steer import record
+    from overnight.steer.changes import record
 
     change = record(branch, decide)
     _tell(branch, f"{line(change.subject)}\n{change.body}")

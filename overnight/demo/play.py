@@ -14,8 +14,8 @@ from overnight.bootstrap import bootstrap
 from overnight.exits import INTERNAL_ERROR
 from overnight.home import Home
 from overnight.live import Live
-from overnight.night import night
-from overnight.run import Scope
+from overnight.run.dispatch import Scope
+from overnight.run.night import night
 from sandbox import bubblewrap
 from sandbox.errors import BadInput
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from gate.documents import parse_json, validate
-from overnight.awake import awake
 from overnight.evaluation import comparison
 from overnight.evaluation.arms import Axes, arms_of
 from overnight.evaluation.campaign import Campaign
@@ -16,6 +15,7 @@ from overnight.evaluation.result import Result, TaskFacts, Unscored
 from overnight.evaluation.secrecy import to_hide
 from overnight.evaluation.store import Store
 from overnight.evaluation.task import Task
+from overnight.run.awake import awake
 from overnight.settings import load
 from sandbox.disk import save
 from sandbox.errors import BadInput

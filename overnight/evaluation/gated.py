@@ -5,15 +5,15 @@ from functools import partial
 
 from gate.project import Project
 from initializer.rounds import Failure
-from overnight import steer
 from overnight.bootstrap import bootstrap
 from overnight.equipment import open_branch
 from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, OWN_BUDGET, Trial, question_in
 from overnight.exits import INTERRUPTED
 from overnight.home import Home, remembered_branch
-from overnight.night import night
-from overnight.picking import ready
-from overnight.run import Scope
+from overnight.run.dispatch import Scope
+from overnight.run.night import night
+from overnight.run.picking import ready
+from overnight.steer import changes
 from sandbox.errors import MachineFault
 
 NO_INIT, BLOCKED = "init failed", "features used up their attempts"
@@ -75,7 +75,7 @@ def _answer_all(trial: Trial, home: Home) -> None:
             text = trial.answer(feature.blocked)
         else:
             continue
-        open_branch(home).record(partial(steer.answer, id=feature.id, text=text))
+        open_branch(home).record(partial(changes.answer, id=feature.id, text=text))
         trial.save()
 
 

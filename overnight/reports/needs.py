@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from gate.features import Feature
 from overnight.exits import INTERRUPTED
-from overnight.picking import unblocks
 from overnight.reports.ledger import Ledger
 from overnight.reports.nights import Night
-from overnight.spec_source import spec_changed
+from overnight.run.picking import unblocks
+from overnight.steer.spec_source import spec_changed
 
 AMENDMENTS_STAY = timedelta(days=7)
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from gate.progress import Note
 from overnight.reports.ledger import Ledger, cost
-from overnight.summary import Item, Summary
+from overnight.run.summary import Item, Summary
 
 DAYTIME = timedelta(hours=4)
 """A pause between two sessions that sets two nights apart."""

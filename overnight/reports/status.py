@@ -7,14 +7,14 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from overnight.locks import is_running
-from overnight.picking import ready
 from overnight.reports.board import Activity
 from overnight.reports.ledger import Ledger, cost
 from overnight.reports.needs import Need, needs, stale_spec
 from overnight.reports.nights import Night, last_night, latest_run
 from overnight.reports.running import activities, begun
+from overnight.run.picking import ready
+from overnight.run.summary import Item
 from overnight.schedule.entry import next_run
-from overnight.summary import Item
 
 NIGHT_SECONDS = 8 * 3600
 UP_NEXT = 3

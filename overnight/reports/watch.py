@@ -15,7 +15,7 @@ from overnight.live import Live, Outlet
 from overnight.locks import is_running
 from overnight.reports.nights import latest_run
 from overnight.reports.running import Tail, start_of, traces_since
-from overnight.summary import Summary
+from overnight.run.summary import Summary
 
 LOOK_SECONDS = 1.0
 """A run that is killed writes nothing to say so."""

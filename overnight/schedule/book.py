@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from overnight.awake import has_systemd
+from overnight.run.awake import has_systemd
 from overnight.schedule import cron, launchd, systemd
 from overnight.schedule.entry import Entry, folder, name_of, record_of
 from overnight.schedule.launch import command

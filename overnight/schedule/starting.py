@@ -52,10 +52,10 @@ def _log_to(path: Path) -> None:
 async def check(home: "Home", feature: str | None) -> str:
     """The banner of a run that has all it needs. No model is asked."""
     from harness.budget import Purse
-    from overnight.aftermath import NO_APPRISE
     from overnight.equipment import banner, open_workshop
-    from overnight.preflight import checked
-    from overnight.run import Scope
+    from overnight.run.aftermath import NO_APPRISE
+    from overnight.run.dispatch import Scope
+    from overnight.run.preflight import checked
 
     settings, tip = home.settings, home.tip()
     checked(Scope(features=(feature,) if feature else None), tip)

@@ -11,7 +11,7 @@ from gate.proofs import Amendment, Check, Proof, Sighting
 from gate.records import Change
 from harness.messages import Call, Usage
 from harness.trace import Event
-from overnight.commits import trailers
+from overnight.queue.commits import trailers
 
 VERBS = ["List", "Add", "Edit", "Search", "Export", "Archive", "Share", "Import", "Filter", "Print"]
 NOUNS = ["recipes", "shopping lists", "meal plans", "pantry items", "ratings", "photos", "tags"]

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from gate.features import Feature
-from overnight import asking
 from overnight.live import Live
+from overnight.steer import asking
 from tests.model_server import call
 from tests.steering.rig import WORK, existing
 from tests.toy import bash, feature, write

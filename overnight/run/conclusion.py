@@ -5,9 +5,9 @@ import asyncio
 from gate.secrets import Secrets
 from gate.text import few
 from overnight.exits import INTERNAL_ERROR, INTERRUPTED, NEEDS_A_PERSON, status_of
-from overnight.picking import ready
-from overnight.run import Run
-from overnight.teller import internal_error
+from overnight.run.dispatch import Run
+from overnight.run.picking import ready
+from overnight.run.teller import internal_error
 from overnight.words import counted
 
 

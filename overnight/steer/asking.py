@@ -12,8 +12,8 @@ from gate.land import Branch
 from gate.project import Project
 from gate.records import Change
 from gate.text import clip
-from overnight import steer
 from overnight.live import Live
+from overnight.steer import changes
 from sandbox.errors import BadInput
 
 SECONDS = 120
@@ -47,10 +47,10 @@ async def ask_now(branch: Branch, live: Live, id: str) -> None:
         def decide(tip: Project) -> Change:
             if id not in tip.features or tip.features[id].blocked != asked.blocked:
                 raise BadInput(f"{id} was answered or dropped meanwhile.")
-            return steer.answer(tip, id, branch.secrets.redact(words))
+            return changes.answer(tip, id, branch.secrets.redact(words))
 
         try:
-            live.say(steer.record(branch, decide).subject)
+            live.say(changes.record(branch, decide).subject)
         except BadInput as error:
             live.say(str(error))
 

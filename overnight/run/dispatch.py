@@ -8,15 +8,15 @@ from coding_agent.job import Executor, Job, new_session
 from coding_agent.workshop import Workshop
 from gate.features import Feature
 from gate.project import Project
-from overnight.approval import PLAN
-from overnight.backlog import Backlog
-from overnight.outcomes import Outcomes
-from overnight.picking import ready
-from overnight.queue import Queue
-from overnight.setbacks import Setbacks
+from overnight.queue.approval import PLAN
+from overnight.queue.merge_queue import Queue
+from overnight.run.backlog import Backlog
+from overnight.run.outcomes import Outcomes
+from overnight.run.picking import ready
+from overnight.run.setbacks import Setbacks
+from overnight.run.summary import Summary
+from overnight.run.teller import internal_error
 from overnight.settings import Settings
-from overnight.summary import Summary
-from overnight.teller import internal_error
 from sandbox.errors import BadInput, MachineFault
 
 RETURNS_BEFORE_ALONE = 2

@@ -12,8 +12,8 @@ from gate.claim import Case
 from gate.gate import Ruling
 from gate.project import Project
 from gate.text import few
-from overnight.commits import landing
-from overnight.keeper import Keeper
+from overnight.queue.commits import landing
+from overnight.queue.keeper import Keeper
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gate.text import line
 from harness.trace import Event
 from overnight.home import Home
 from overnight.live import Live, warn
-from overnight.summary import Summary
+from overnight.run.summary import Summary
 from sandbox.errors import BadInput, MachineFault
 
 

@@ -5,10 +5,10 @@ from importlib.util import find_spec
 
 from gate.project import Project
 from gate.text import few
-from overnight.aftermath import NO_APPRISE
 from overnight.home import Home
-from overnight.run import Scope
-from overnight.spec_source import spec_changed
+from overnight.run.aftermath import NO_APPRISE
+from overnight.run.dispatch import Scope
+from overnight.steer.spec_source import spec_changed
 from sandbox.errors import BadInput
 
 

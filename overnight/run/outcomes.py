@@ -9,13 +9,13 @@ from gate.progress import Figures
 from gate.project import Project
 from gate.refs import ATTEMPTS
 from gate.text import line
-from overnight.approval import PLAN, question, risks
-from overnight.backlog import Backlog
-from overnight.commits import lesson
-from overnight.queue import Landed, Queue, Returned, wanted
-from overnight.setbacks import Setbacks
+from overnight.queue.approval import PLAN, question, risks
+from overnight.queue.commits import lesson
+from overnight.queue.merge_queue import Landed, Queue, Returned, wanted
+from overnight.run.backlog import Backlog
+from overnight.run.setbacks import Setbacks
+from overnight.run.summary import Item, Summary
 from overnight.settings import Settings
-from overnight.summary import Item, Summary
 from overnight.words import dollars
 
 MOST_RETURNS = 5

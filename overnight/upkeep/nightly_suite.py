@@ -13,9 +13,9 @@ from gate.proofs import proof_path
 from gate.records import Change, replacing
 from gate.text import few
 from harness.digest import digest
-from overnight.bisection import Breakage, Suite
-from overnight.run import Run
-from overnight.steer import used_ids
+from overnight.run.dispatch import Run
+from overnight.steer.changes import used_ids
+from overnight.upkeep.bisection import Breakage, Suite
 
 CHECKED = "refs/overnight/suite"
 """The newest commit that the suite has been held against. A run that is cut short leaves it behind."""

@@ -7,24 +7,24 @@ from functools import partial
 
 from coding_agent.workshop import Workshop
 from harness.budget import Purse
-from overnight.asking import ask_now
-from overnight.awake import awake
-from overnight.best_of import best_of
-from overnight.conclusion import conclusion, mishap
 from overnight.equipment import banner, model_name, open_branch, open_executor, open_workshop, warm
-from overnight.garden import tend
 from overnight.home import Home
-from overnight.keeper import Keeper
 from overnight.live import Live
 from overnight.locks import only_run
-from overnight.nightly_suite import check_suite
-from overnight.picking import ready
-from overnight.preflight import checked, warnings
-from overnight.pruning import prune
-from overnight.queue import Queue
-from overnight.run import Run, Scope
-from overnight.summary import Summary
-from overnight.teller import Teller
+from overnight.queue.keeper import Keeper
+from overnight.queue.merge_queue import Queue
+from overnight.run.awake import awake
+from overnight.run.best_of import best_of
+from overnight.run.conclusion import conclusion, mishap
+from overnight.run.dispatch import Run, Scope
+from overnight.run.picking import ready
+from overnight.run.preflight import checked, warnings
+from overnight.run.pruning import prune
+from overnight.run.summary import Summary
+from overnight.run.teller import Teller
+from overnight.steer.asking import ask_now
+from overnight.upkeep.garden import tend
+from overnight.upkeep.nightly_suite import check_suite
 
 GRACE_SECONDS = 30
 """After `--until`, for a gate that is under way to land its work."""

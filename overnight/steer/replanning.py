@@ -17,12 +17,12 @@ from harness.budget import Purse
 from initializer.replan import replan
 from initializer.revision import Revision
 from initializer.rounds import Failure
-from overnight.commits import trailers
 from overnight.equipment import banner, open_workshop, start_session
 from overnight.home import Home
 from overnight.live import Live
-from overnight.spec_source import Edit, remember
-from overnight.steer import used_ids
+from overnight.queue.commits import trailers
+from overnight.steer.changes import used_ids
+from overnight.steer.spec_source import Edit, remember
 from sandbox.disk import save
 from sandbox.errors import BadInput
 from sandbox.git import Entry, Git

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from coding_agent.job import Job
 from coding_agent.workshop import Workshop
 from gate.project import Project
-from overnight.queue import wanted
+from overnight.queue.merge_queue import wanted
 from sandbox.disk import save
 
 FILE = "job.json"

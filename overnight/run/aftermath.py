@@ -19,8 +19,8 @@ from gate.text import clip, plain
 from overnight.exits import NEEDS_A_PERSON, status_of
 from overnight.home import Home
 from overnight.live import Live, warn
+from overnight.run.summary import Summary
 from overnight.settings import PREFIX, user_file
-from overnight.summary import Summary
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import decode
 
@@ -34,7 +34,7 @@ def finish(
     """Notifications come last, so that they tell how the push went."""
     settings = home.settings
     if push or pull_request:
-        from overnight.publish import publish
+        from overnight.run.publish import publish
 
         try:
             publish(home, summary, pull_request=pull_request)

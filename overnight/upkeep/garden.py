@@ -12,10 +12,10 @@ from gate.project import Project
 from gate.records import Change
 from gate.text import line
 from harness.agent import Ending
-from overnight.commits import trailers
 from overnight.equipment import start_session
-from overnight.run import Run, Scope
-from overnight.steer import used_ids
+from overnight.queue.commits import trailers
+from overnight.run.dispatch import Run, Scope
+from overnight.steer.changes import used_ids
 from overnight.words import counted, dollars
 from sandbox.errors import BadInput, MachineFault
 

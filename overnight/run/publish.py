@@ -10,7 +10,7 @@ from gate.secrets import Secrets, known_values
 from gate.text import clip, line, plain
 from overnight.exits import INTERRUPTED, NEEDS_A_PERSON
 from overnight.home import Home
-from overnight.summary import Summary
+from overnight.run.summary import Summary
 from sandbox.errors import MachineFault
 from sandbox.git import Git, decode
 

@@ -1,0 +1,1 @@
+"""A night of sessions: picking, dispatch, limits, and the summary at its end."""
