@@ -36,5 +36,5 @@ class Workshop:
         return self.git.state / "sessions" / session
 
     def crew(self, session: str, feature: str, limits: Limits) -> Crew:
-        trace = Trace(self.git.state / "traces", session, feature, self.listener)
+        trace = Trace(self.git.traces, session, feature, self.listener)
         return Crew(self.models, self.options, self.options.explore_model, Meter(limits, self.purse), trace)

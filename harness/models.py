@@ -30,7 +30,7 @@ class ModelOptions(Options):
     review_model: str | None = Field(default=None, description="Reviews, instead of `model`.")
     explore_model: str | None = Field(default=None, description="Answers `explore`, instead of `model`.")
     escalate_model: str | None = Field(
-        default=None, description="Takes over a feature at which `model` has failed."
+        default=None, description="Makes a feature's last attempt, instead of `model`."
     )
     base_url: str | None = Field(
         default=None,

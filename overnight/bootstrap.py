@@ -149,7 +149,7 @@ def _uncommitted_code(git: Git) -> list[str]:
 
 def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Project:
     """The repository with the spec, and with Overnight's names claimed where the usual ones are taken."""
-    parent = start.parent or git.commit(git("mktree"), [], "Nothing yet")
+    parent = start.parent or git.empty_commit()
     usual = vars(Layout()).values()
     # A folder takes a name too, and so does a file in another letter case.
     tracked = {place.lower() for place in git("ls-tree", "--name-only", parent, ".", "ai/").split("\n")}

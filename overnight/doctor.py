@@ -145,7 +145,7 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
     async with AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(sandboxes)
-            commit = home.tip().commit if home else git.commit(git("mktree"), [], "Empty")
+            commit = home.tip().commit if home else git.empty_commit()
             async with sandboxes.open(commit) as box:
                 if not (await box.run("git --version", 60)).ok:
                     raise MachineFault("git does not run in it.")

@@ -13,7 +13,6 @@ from typing import NamedTuple, Self
 
 from sandbox.errors import BadInput, MachineFault
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 ID = re.compile("[0-9a-f]{40,64}")
 GIT_SECONDS = 300
 SIGNING_SECONDS = 15
@@ -57,6 +56,7 @@ class Git:
         self.common = common
         self.state = common / "overnight"
         """What is local to this clone: traces, checkpoints and locks."""
+        self.traces = self.state / "traces"
         self.files = lru_cache(maxsize=4)(self.listing)
         """`listing`, cached: pass an id and not a ref."""
         self._recall = lru_cache(maxsize=16)(self._fields)
@@ -193,6 +193,9 @@ class Git:
         return self(
             "commit-tree", *ancestry(parents), tree, input=message.encode(), env=self.identity | {**env}
         )
+
+    def empty_commit(self) -> str:
+        return self.commit(self("mktree"), [], "Nothing yet")
 
     def signed_commit(
         self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str] = {}

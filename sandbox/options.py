@@ -57,7 +57,8 @@ class SandboxOptions(Options):
     )
     allow_hosts: tuple[str, ...] = Field(
         default=(),
-        description="More that they may reach, even at a private address: `host`, `host:port` or `*.domain`.",
+        description="More for `init.sh` to reach, even at a private address: "
+        "`host`, `host:port` or `*.domain`.",
         json_schema_extra=TRUSTED,
     )
     mounts: tuple[str, ...] = Field(

@@ -7,6 +7,7 @@ from gate.presets import PRESETS
 from tests.model_server import call, say
 from tests.model_server.answers import Answer
 
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 APPROVE = call("verdict", approve=True, reasons="I tried other inputs.")
 
 

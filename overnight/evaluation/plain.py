@@ -23,7 +23,7 @@ async def build_plain(trial: Trial) -> None:
         trial.begin()
     git = trial.git
     if not git.resolve("HEAD"):
-        git("update-ref", "HEAD", git.commit(git("mktree"), [], "Start"))
+        git("update-ref", "HEAD", git.empty_commit())
     start = Project(git, git("rev-parse", "HEAD"))
     async with open_workshop(git, trial.settings, trial.purse, trial.event) as shop:
         sandboxes = shop.gate.sandboxes

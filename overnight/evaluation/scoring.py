@@ -26,7 +26,7 @@ NO_SETUP, NO_REPORT = "init.sh failed in a clean checkout", "the hidden tests le
 
 async def score(task: Task, git: Git, commit: str | None, settings: Settings) -> tuple[Score, str]:
     """The score, and what the commands printed."""
-    commit = commit or git.commit(git("mktree"), [], "Nothing")
+    commit = commit or git.empty_commit()
     tracked, modules = git.files(commit), _pytest_modules()
     options = settings.model_copy(update={"mounts": (*settings.mounts, *modules)})
     sandboxes = Sandboxes(git, options, settings.budget.setup_seconds)

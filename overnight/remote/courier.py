@@ -109,7 +109,7 @@ class Courier:
             events.append(tame_event(self._events.popleft(), self.job, self.shop.gate.secrets.redact))
             size += len(events[-1].model_dump_json())
         for name in (name for event in events for name in event.images):
-            if len(content := (self.shop.git.state / "traces" / name).read_bytes()) <= LARGEST_PICTURE:
+            if len(content := (self.shop.git.traces / name).read_bytes()) <= LARGEST_PICTURE:
                 await self.send(Picture(sender=self.grant.sender, name=name), content)
         await self.send(News(sender=self.grant.sender, events=events))
         for _ in events:

@@ -12,7 +12,7 @@ from overnight.remote.vetting import MOST_ITEMS, is_picture
 class Ledger:
     def __init__(self, shop: Workshop, session: str) -> None:
         self.shop = shop
-        self.path = Trace(shop.git.state / "traces", session, "").path
+        self.path = Trace(shop.git.traces, session, "").path
         self._seen: set[tuple[str, float]] = set()
         self._costs: dict[str, float] = defaultdict(float)
         for event in filter(None, read_trace(self.path) if self.path.exists() else ()):

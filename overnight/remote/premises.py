@@ -94,6 +94,6 @@ class Premises:
             for session in shop.gate.sandboxes.kept():
                 forget(shop, session)
             files.remove(git.state / "sessions")
-            files.remove(git.state / "traces")
+            files.remove(git.traces)
             await blocking(git.attempt, "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
         return shop, stack

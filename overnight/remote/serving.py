@@ -97,7 +97,7 @@ class Serving:
         finally:
             carrying.cancel()
             checkpoints.forget(shop, job.session)
-            traces = shop.git.state / "traces"
+            traces = shop.git.traces
             for path in [*traces.glob(f"{job.session}.jsonl"), *traces.glob(f"{job.session}-*")]:
                 path.unlink()
 

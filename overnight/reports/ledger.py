@@ -85,7 +85,7 @@ class Ledger:
     @cached_property
     def traces(self) -> set[str]:
         """The sessions that this clone ran. A name from a commit becomes a path only if it is here."""
-        folder = self.git.state / "traces"
+        folder = self.git.traces
         names = os.listdir(folder) if folder.is_dir() else []
         return {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
 
@@ -93,7 +93,7 @@ class Ledger:
         """What is readable of a session's trace, if this clone has it."""
         if session not in self.traces:
             return []
-        path = self.git.state / "traces" / f"{session}.jsonl"
+        path = self.git.traces / f"{session}.jsonl"
         rows = list(read_trace(path))
         events = [event for event in rows if event]
         problem = f"{counted(len(rows) - len(events), 'line')} of a trace could not be read: {path}"

@@ -62,7 +62,7 @@ def _diffs(ledger: Ledger, report: Report) -> dict[str, str]:
 def _pictures(ledger: Ledger, report: Report) -> dict[str, list[str]]:
     """The last pictures that each feature's agents looked at, as data URLs. The newest get the room."""
     owners = {session: story.id for story in report.features for session in story.sessions}
-    folder = ledger.git.state / "traces"
+    folder = ledger.git.traces
     paths = [*folder.glob("*.png"), *folder.glob("*.jpeg")]
     found: dict[str, list[str]] = defaultdict(list)
     room = ALL_PICTURES_BYTES

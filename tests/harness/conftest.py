@@ -4,11 +4,12 @@ import subprocess
 import pytest
 
 from sandbox import bubblewrap
-from sandbox.git import EMPTY_TREE, Git
+from sandbox.git import Git
 from sandbox.options import SandboxOptions
 from sandbox.pool import Sandboxes
 from tests.harness.rig import Rig
 from tests.model_server import ModelServer
+from tests.toy import EMPTY_TREE
 
 
 @pytest.fixture

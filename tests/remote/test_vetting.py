@@ -23,7 +23,8 @@ from overnight.remote.travelling import arrived, travelling
 from overnight.remote.vetting import Refused, check_job, check_outcome, tame_event, tame_outcome
 from overnight.settings import Settings
 from sandbox.errors import MachineFault
-from sandbox.git import EMPTY_TREE, Entry, Git
+from sandbox.git import Entry, Git
+from tests.toy import EMPTY_TREE
 
 FEATURE = Feature(id="F001", name="One", test_case="It is one")
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from sandbox.errors import MachineFault
-from sandbox.git import EMPTY_TREE, Entry, Git
+from sandbox.git import Entry, Git
 from tests.sandbox.project import Project, out
+from tests.toy import EMPTY_TREE
 
 LISTING = "find . ~ /tmp -mindepth 1 ! -path '/tmp/pytest*' -printf '%p %y %m %l\\n' | sort; git status -s"
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
