@@ -5,6 +5,7 @@ import pytest
 from gate.project import Project
 from sandbox.git import Git
 from tests.steering.rig import existing
+from tests.toy import feature
 
 GPG = """#!/bin/sh
 case "$*" in *--verify*) echo "gpg: Good signature" >&2; exit;; esac
@@ -22,10 +23,9 @@ def program(world, name, text):
 
 @pytest.mark.parametrize("setting", ["log.follow", "log.showSignature"])
 def test_the_commit_before_a_feature_is_found(world, setting):
-    existing(world).git("config", "gpg.program", program(world, "gpg", GPG))
+    world.init(feature(1), feature(2)).git("config", "gpg.program", program(world, "gpg", GPG))
     world.git("config", "commit.gpgSign", "true")
-    for id in ("F001", "F002"):
-        world.commit({f"ai/proofs/{id}.json": "Proofs look alike.\n" * 30 + id})
+    world.run()
     before, tip = world.git("rev-parse", "HEAD^", "HEAD").split()
     world.git("config", setting, "true")
     assert Project(Git.find(world.repo), tip).before("F002") == before
