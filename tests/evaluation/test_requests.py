@@ -17,6 +17,8 @@ def refusal(world, monkeypatch):
     """In this process, which has scipy loaded already."""
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
+    # These refusals come before any sandbox is needed.
+    monkeypatch.delenv("OVERNIGHT_SANDBOX", raising=False)
     monkeypatch.chdir(world.repo)
 
     def refusal(*arguments):

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from benchmarks.soak import soak
+from sandbox import bubblewrap
 from tests.components import need
 from tests.model_server import drop
 from tests.night.rig import Running, last_summary, meanwhile, once, processes, state
@@ -167,4 +168,5 @@ def test_old_traces_summaries_and_attempts_are_pruned(project):
 
 
 def test_a_short_soak(tmp_path):
+    need(not bubblewrap.obstacle(), "bubblewrap")
     assert soak(tmp_path, features=6, kills=6, seed=1)["provider_faults"]
