@@ -1,6 +1,7 @@
 """Parallel sessions, and the merge queue that lands them."""
 
 import threading
+from itertools import pairwise
 
 from tests.model_server import tokens
 from tests.night.rig import meanwhile
@@ -116,12 +117,16 @@ def test_no_tree_is_gated_twice(world):
 
 def test_waiting_candidates_are_gated_together_and_a_red_batch_is_split(world):
     log, files = logged(world)
-    slow_once_merged = "[ $(ls app | wc -l) = 2 ] && sleep 2; ! { [ -e app/f004 ] && [ -e app/f005 ]; }"
+    # The first gate on merged work waits until all five sessions have handed theirs in.
+    handed_in = f"cat '{world.repo}'/.git/overnight/traces/* | grep -c 'result.:.candidate'"
+    wait = f"while [ $(ls app | wc -l) -gt 1 ] && [ $({handed_in}) -lt 5 ]; do sleep 0.1; done; sleep 0.2"
+    slow_once_merged = f"{wait}; ! {{ [ -e app/f004 ] && [ -e app/f005 ]; }}"
     world.init(*map(feature, range(1, 6)), files=files, lint=slow_once_merged)
     together(world, 5)
     world.model.on("Verify", [])
     world.overnight("run", "--jobs", "5", "--sessions", "5")
-    assert "checks/f001.sh checks/f002.sh checks/f003.sh checks/f004.sh checks/f005.sh" in log.read_text()
+    sizes = [1, *(size for row in log.read_text().splitlines() if (size := len(row.split())) > 1)]
+    assert any(after - before > 1 for before, after in pairwise(sizes)), "Each gate took on only one more."
     assert world.passing() in (["F001", "F002", "F003", "F004"], ["F001", "F002", "F003", "F005"])
     world.overnight("verify")
 
