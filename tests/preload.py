@@ -6,11 +6,12 @@ import importlib
 from genai_prices.data_snapshot import get_snapshot
 
 from gate.secrets import Secrets
+from harness.providers.sdk import import_sdk
+
+for vendor, client in (("anthropic", "AsyncAnthropic"), ("openai", "AsyncOpenAI")):
+    getattr(import_sdk(vendor), client)
 
 for name in (
-    "anthropic",
-    "openai.resources.chat",
-    "openai.resources.responses",
     "pytest",
     "wcmatch.glob",
     "harness.providers.served",

@@ -5,7 +5,6 @@ on every step, and build an object for every token.
 """
 
 import asyncio
-import importlib
 import json
 import os
 import threading
@@ -15,6 +14,7 @@ from typing import Any
 
 from harness.messages import Json
 from harness.providers.endpoints import Endpoint
+from harness.providers.sdk import import_sdk
 from harness.retry import Failure, classify
 
 CONNECT_SECONDS = 10
@@ -40,7 +40,7 @@ class Client:
 
     def _load(self) -> None:
         with IMPORTING:
-            self._sdk = importlib.import_module(self._vendor)
+            self._sdk = import_sdk(self._vendor)
             try:
                 self._client = self._client or self._make()
             except (ImportError, OSError, ValueError) as error:

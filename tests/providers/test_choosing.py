@@ -141,3 +141,20 @@ loaded()
         [sys.executable, "-c", program], env={"OPENAI_API_KEY": "dummy"}, text=True
     )
     assert shown.splitlines() == ["", "genai_prices", "genai_prices openai"]
+
+
+@pytest.mark.parametrize(("vendor", "client"), [("anthropic", "AsyncAnthropic"), ("openai", "AsyncOpenAI")])
+def test_an_sdk_is_imported_only_as_far_as_it_is_used(vendor, client):
+    program = f"""
+import sys
+from harness.providers.sdk import import_sdk
+sdk = import_sdk("{vendor}")
+sdk.{client}(api_key="dummy")
+used = len(sys.modules)
+for name in sdk.__all__:
+    getattr(sdk, name)
+assert not hasattr(sdk, "no_such_name")
+print(used, len(sys.modules))
+"""
+    used, whole = map(int, subprocess.check_output([sys.executable, "-c", program], env={}).split())
+    assert used < 0.75 * whole
