@@ -7,11 +7,11 @@ from contextlib import AbstractAsyncContextManager
 from gate.claim import Case
 from gate.evidence import Bench, demands_of
 from gate.judge import Evidence, Fault, Unseen, not_passed, unseen
-from gate.memory import Memory
 from gate.project import Project
 from gate.proofs import Foil, Sighting
 from gate.testing import TestRun
 from gate.text import few
+from sandbox.memory import Memory
 
 SAMPLE = 5
 
@@ -84,8 +84,10 @@ class Foils:
         key = foil, frozenset(tests.items())
         runs = {path: self._runs[key, path] for path in paths if (key, path) in self._runs}
         if len(runs) < len(paths):
-            tree = case.git.edit(foil, tests)
-            commit = case.git.commit(tree, [case.claim.base], "The checks without their feature")
+            commit = case.claim.candidate
+            if (foil, tests) != (case.claim.base, case.changes):
+                tree = case.git.edit(foil, tests)
+                commit = case.git.commit(tree, [case.claim.base], "The checks without their feature")
             async with self.bench(case.base, commit) as bench:
                 # A service may be part of the very feature that is missing.
                 unready = await bench.prepare(insist=False)

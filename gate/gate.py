@@ -12,13 +12,13 @@ from gate.foils import Foils
 from gate.inspection import inspect
 from gate.judge import Demands, Evidence, Fault, Unseen, judge, lost_from_suite
 from gate.layout import FOLDERS
-from gate.memory import Memory
 from gate.project import Project
 from gate.proofs import Amendment, Check, Sighting
 from gate.secrets import Secrets
 from gate.text import clip
 from sandbox.errors import MachineFault
 from sandbox.git import Git
+from sandbox.memory import Memory
 from sandbox.pool import Sandboxes
 
 

@@ -5,6 +5,7 @@ import posixpath
 import re
 import shlex
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gate.project import Project
 from sandbox.git import Git
@@ -44,6 +45,7 @@ class Hook:
         return await box.run(f"({' && '.join(steps)})", seconds)
 
 
+@lru_cache(maxsize=1)
 def hooks_folder(git: Git) -> str | None:
     """`core.hooksPath` as this repository sets it, if that is inside it."""
     given = git.ask("config", "--local", "--type=path", "core.hooksPath")

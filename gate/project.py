@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
@@ -17,6 +18,7 @@ from sandbox.git import Entry, Git
 
 _proofs: dict[str, Proof | None] = {}
 """By blob id, so that a long night parses each proof once."""
+_held: "WeakValueDictionary[tuple[Git, str], Project]" = WeakValueDictionary()
 
 
 class Project:
@@ -26,9 +28,10 @@ class Project:
         self._texts: dict[str, str] = {}
 
     @staticmethod
-    @lru_cache(maxsize=8)
+    @lru_cache(maxsize=2)
     def at(git: Git, commit: str) -> "Project":
-        return Project(git, commit)
+        """The same one for as long as somebody holds it, with all that it has read."""
+        return _held.setdefault((git, commit), Project(git, commit))
 
     @property
     def files(self) -> Mapping[str, Entry]:

@@ -118,20 +118,13 @@ async def _run(
     await box.write(script, fill(command, files, report).encode(errors="surrogateescape"))
     result = await box.run(f"bash {shlex.quote(script)}", timeout)
     try:
-        return result, junit.parse(await _read_report(box, report), box.root, frozenset(files))
+        return result, junit.parse(await box.read(report), box.root, frozenset(files))
     except FileNotFoundError:
         return result, None
     except (OSError, junit.Unreadable) as error:
         return Result(result.status, f"{result.output}\nThe report can't be read: {error}."), None
     finally:
         await box.run(f"rm -rf -- {shlex.quote(stem)}.*", CHORE_SECONDS)
-
-
-async def _read_report(box: Sandbox, report: str) -> bytes:
-    unfit = f"find {shlex.quote(report)} -prune '(' ! -type f -o -size +{junit.MAX_BYTES}c ')' 2>/dev/null"
-    if report in (await box.run(unfit, CHORE_SECONDS)).output:
-        raise junit.Unreadable(f"it must be a plain file of at most {junit.MAX_BYTES // 1_000_000} MB")
-    return await box.read(report)
 
 
 def _own(cases: list[Case], file: str, source: str) -> list[Case]:

@@ -5,17 +5,19 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from sandbox.errors import BadInput, MachineFault
+from sandbox.memory import Memory
 
 ID = re.compile("[0-9a-f]{40,64}")
 GIT_SECONDS = 300
 SIGNING_SECONDS = 15
+SMALL_BYTES = 50_000
 OLDEST_GIT = (2, 38)
 SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.splitIndex=false"),
@@ -24,6 +26,27 @@ SETTINGS = (
     *("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),
 )
 SAFE = tuple(word for setting in SETTINGS for word in ("-c", setting))
+CHANGES = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+IMPORT = (
+    "-c",
+    "core.ignoreCase=false",
+    "-c",
+    "fastimport.unpackLimit=100",
+    "fast-import",
+    "--quiet",
+    "--done",
+)
+# It lists the root of a commit that is then given up, so no ref is written.
+EDIT = b"""\
+commit refs/overnight/edit
+committer <> 0 +0000
+data 0
+M 040000 %b ""
+%bls ""
+
+reset refs/overnight/edit
+done
+"""
 # Set when Overnight is started from a git hook or alias; they would point git at another repository.
 REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
@@ -43,6 +66,11 @@ def ancestry(parents: Sequence[str]) -> list[str]:
     return [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
 
 
+def quoted(path: str) -> bytes:
+    """As git reads a path that may hold any character."""
+    return b'"%b"' % re.sub(rb'["\\\n]', lambda found: b"\\%03o" % ord(found[0]), os.fsencode(path))
+
+
 @cache
 def check_version() -> None:
     said = Git(Path("/"), Path("/"))("--version")
@@ -57,9 +85,13 @@ class Git:
         self.state = common / "overnight"
         """What is local to this clone: traces, checkpoints and locks."""
         self.traces = self.state / "traces"
-        self.files = lru_cache(maxsize=4)(self.listing)
-        """`listing`, cached: pass an id and not a ref."""
-        self._recall = lru_cache(maxsize=16)(self._fields)
+        self.files = lru_cache(maxsize=8)(self._files)
+        """The whole `listing`, cached: pass an id and not a ref."""
+        self._listed: tuple[str, Mapping[str, Entry]] | None = None
+        self._recall = lru_cache(maxsize=32)(self._fields)
+        self._trees: Memory[str, str] = Memory()
+        """Of the commits that were made here."""
+        self._small: Memory[str, bytes] = Memory()
 
     @classmethod
     def find(cls, folder: Path) -> Self | None:
@@ -123,13 +155,24 @@ class Git:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
 
     def tree(self, revision: str) -> str:
-        return self("rev-parse", f"{revision}^{{tree}}")
+        return self._trees.get(revision) or self("rev-parse", f"{revision}^{{tree}}")
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     def blobs(self, names: Iterable[str]) -> list[bytes | None]:
         """The content of each blob (an id, or `revision:path`), in one call. None for what isn't one."""
+        names = list(names)
+        found = {name: known for name in names if (known := self._small.get(name)) is not None}
+        unread = [name for name in names if name not in found]
+        for name, content in zip(unread, self._read(unread), strict=True):
+            if content is not None:
+                found[name] = content
+                if len(content) < SMALL_BYTES and ID.fullmatch(name.partition(":")[0]):
+                    self._small[name] = content
+        return list(map(found.get, names))
+
+    def _read(self, names: Iterable[str]) -> list[bytes | None]:
         asked = [os.fsencode(name) for name in names]
         stream = self.output("cat-file", "--batch", "-z", input=b"\0".join([*asked, b""])) if asked else b""
         found: list[bytes | None] = []
@@ -161,8 +204,9 @@ class Git:
 
     def changes(self, old: str, new: str) -> dict[str, Entry | None]:
         """What `new` has at each path where it differs from `old`. None stands for deleted."""
+        old, new = self._trees.get(old, old), self._trees.get(new, new)
         ask = self._recall if ID.fullmatch(old) and ID.fullmatch(new) else self._fields
-        fields = ask("diff-tree", "-r", "-z", "--no-renames", old, new) if old != new else []
+        fields = ask(*CHANGES, old, new) if old != new else []
         rows = zip((about.split() for about in fields[::2]), fields[1::2], strict=True)
         return {path: None if kind == "D" else Entry(mode, id) for (_, mode, _, id, kind), path in rows}
 
@@ -174,25 +218,29 @@ class Git:
         return Entry("100644", self("hash-object", "-w", "--no-filters", "--stdin", input=content))
 
     def edit(self, tree: str, changes: Mapping[str, Entry | str | None]) -> str:
-        """A new tree with these files replaced, written as text, or deleted."""
-        if not changes:
-            return self.tree(tree)
-        rows = []
+        """A new tree with these files replaced, written as text, or deleted.
+
+        fast-import reads only the folders that change, where an index would hold every file.
+        """
+        tree = self.tree(tree)
+        rows = [b"D %b\n" % quoted(path) for path, change in changes.items() if change is None]
         for path, change in changes.items():
-            entry = self.store(change.encode(errors="replace")) if isinstance(change, str) else change
-            mode, id = entry or ("0", "0" * len(tree))
-            rows.append(os.fsencode(f"{mode} {id}\t{path}\0"))
-        with tempfile.TemporaryDirectory() as folder:
-            index = {"GIT_INDEX_FILE": f"{folder}/index"}
-            self("read-tree", tree, env=index)
-            self("update-index", "--replace", "-z", "--index-info", input=b"".join(rows), env=index)
-            return self("write-tree", env=index)
+            if isinstance(change, str):
+                content = change.encode(errors="replace")
+                rows.append(b"M 100644 inline %b\ndata %d\n%b\n" % (quoted(path), len(content), content))
+            elif change:
+                rows.append(b"M %b %b\n" % (" ".join(change).encode(), quoted(path)))
+        if not rows:
+            return tree
+        return self(*IMPORT, input=EDIT % (tree.encode(), b"".join(rows))).split()[2]
 
     def commit(self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str] = {}) -> str:
         """A commit on no branch."""
-        return self(
-            "commit-tree", *ancestry(parents), tree, input=message.encode(), env=self.identity | {**env}
-        )
+        words = ("commit-tree", *ancestry(parents), tree)
+        commit = self(*words, input=message.encode(), env=self.identity | {**env})
+        if ID.fullmatch(tree):
+            self._trees[commit] = tree
+        return commit
 
     def empty_commit(self) -> str:
         return self.commit(self("mktree"), [], "Nothing yet")
@@ -225,6 +273,17 @@ class Git:
             return {}
         ours = {"NAME": "Overnight", "EMAIL": "overnight@localhost"}
         return {f"GIT_{role}_{key}": ours[key] for role in roles for key in ours}
+
+    def _files(self, tree: str) -> Mapping[str, Entry]:
+        """A tree is much like the last one, so its listing is derived from that, and shares its entries."""
+        found = None
+        if self._listed:
+            last, listing = self._listed
+            with suppress(MachineFault):  # Git may have collected it.
+                merged = {**listing, **self.changes(last, tree)}
+                found = {path: entry for path in sorted(merged) if (entry := merged[path])}
+        self._listed = tree, (found := found or dict(sorted(self.listing(tree).items())))
+        return found
 
     def _fields(self, *args: str) -> list[str]:
         return os.fsdecode(self.output(*args)).split("\0")[:-1]

@@ -1,11 +1,13 @@
 """What is read from git means the same, whatever the user's settings and version."""
 
+import random
+
 import pytest
 
 from gate.project import Project
 from sandbox.git import Git
 from tests.steering.rig import existing
-from tests.toy import feature
+from tests.toy import EMPTY_TREE, feature
 
 GPG = """#!/bin/sh
 case "$*" in *--verify*) echo "gpg: Good signature" >&2; exit;; esac
@@ -65,3 +67,29 @@ def test_editing_a_tree_needs_no_shared_index(world):
     world.git("config", "feature.manyFiles", "true")
     assert list(git.listing(git.edit(git.tree("HEAD"), {"new": "x"}))) == ["README.md", "new"]
     assert not list(git.common.glob("sharedindex.*"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_edits_and_listings_agree_with_a_plain_map_of_files(world, seed):
+    chance, git = random.Random(seed), Git.find(existing(world).repo)
+    world.git("config", "core.ignoreCase", "true")
+    names = ["a", "A", "a.b", 'q"\\', "new\nline", "caf\udce9", " é"]
+    commit, expected = git.empty_commit(), {}
+    for _ in range(25):
+        path = "/".join(chance.choices(names, k=chance.randint(1, 3)))
+        changes = dict.fromkeys(chance.sample(sorted(expected), chance.randint(0, min(2, len(expected)))))
+        entry = git.store(b"done\n")
+        other = chance.choice([entry._replace(mode="100755"), entry._replace(mode="120000"), "done\n", None])
+        if other:
+            changes = {path: other} | changes | {path: other}
+            expected = {
+                each: was
+                for each, was in expected.items()
+                if not (each.startswith(f"{path}/") or path.startswith(f"{each}/"))
+            }
+        expected |= {each: entry if isinstance(new, str) else new for each, new in changes.items()}
+        expected = {each: entry for each, entry in sorted(expected.items()) if entry}
+        commit = git.commit(git.edit(commit, changes), [commit], "Edit")
+        assert git.listing(commit) == expected and list(git.files(commit).items()) == list(expected.items())
+    assert git.edit(commit, dict.fromkeys(expected)) == EMPTY_TREE
+    assert not world.git("for-each-ref", "refs/overnight") and not git.attempt("fsck").returncode
