@@ -1,15 +1,19 @@
 """The first message, which saves the agent its turns of orientation. Its size is bounded."""
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
+from itertools import filterfalse
 
 from coding_agent.desk import Desk, prompt
 from coding_agent.workshop import Workshop
+from gate.checks import Checks
 from gate.features import Feature
 from gate.filemap import file_map
 from gate.layout import MAP
 from gate.progress import Note, read_notes
 from gate.project import Project
+from gate.refs import ATTEMPTS
 from gate.skills import SKILL, read_skills
 from gate.text import clip, line
 from sandbox.git import decode
@@ -33,11 +37,14 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
     lessons = [
         note for note in read_notes(progress, feature.id) if note.what in ("failed", "asked", "reopened")
     ]
+    if lessons:  # They name the commits of earlier attempts.
+        attempts = base.git("for-each-ref", "--format=%(objectname)", f"{ATTEMPTS}/{feature.id}/")
+        await desk.shop.gate.sandboxes.show(attempts.split())
     recent = [note for note in read_notes(progress[-PROGRESS_TAIL:]) if note.feature != feature.id]
     dependents = [other for other in base.features.values() if feature.id in other.depends_on]
     particular = prompt(
         "briefing",
-        files=file_map(path for path in base.files if not base.layout.is_protected(path)),
+        files=file_map(filterfalse(base.layout.is_protected, base.files)),
         commits=[
             line(row, 90)
             for row in base.git("log", "-5", "--no-show-signature", "--format=%h %s", base.commit).split("\n")
@@ -76,17 +83,11 @@ async def project_overview(shop: Workshop, base: Project, box: Sandbox) -> str:
     )
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _shared(project: Project) -> dict[str, str]:
     """The conventions and fixtures that nearly every session would fetch: the smallest, while they fit."""
-    checks = project.checks
-    wanted = [
-        path
-        for path, entry in project.files.items()
-        if entry.mode.startswith("100")
-        and (path.startswith(CONVENTIONS) or (checks.is_test_side(path) and FIXTURE.search(path)))
-        and not checks.runner_for(path)
-    ]
+    is_shared, files = _sharing(project.checks.model_dump_json()), project.files
+    wanted = [path for path in filter(is_shared, files) if files[path].mode.startswith("100")]
     ids = "".join(f"{project.files[path].id}\n" for path in wanted).encode()
     sizes = project.git("cat-file", "--batch-check=%(objectsize)", input=ids).split() if wanted else []
     room, fitting = SHARED_BYTES, []
@@ -96,6 +97,18 @@ def _shared(project: Project) -> dict[str, str]:
     contents = project.git.blobs(project.files[path].id for path in sorted(fitting))
     texts = zip(sorted(fitting), (decode(content or b"").strip() for content in contents), strict=True)
     return {path: text for path, text in texts if "\0" not in text}
+
+
+@lru_cache(maxsize=1)
+def _sharing(settings: str) -> Callable[[str], bool]:
+    """Whether a path is a convention or a fixture. It remembers, as one commit has most of the last one's."""
+    checks = Checks.model_validate_json(settings)
+
+    def is_shared(path: str) -> bool:
+        common = path.startswith(CONVENTIONS) or (checks.is_test_side(path) and FIXTURE.search(path))
+        return bool(common and not checks.runner_for(path))
+
+    return cache(is_shared)
 
 
 def _skills(project: Project) -> list[str]:

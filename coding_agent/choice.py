@@ -41,6 +41,7 @@ async def compare(shop: Workshop, job: Job, works: Sequence[Work]) -> Choice:
     crew.trace.add("start", text=f"Choose a candidate: {job.feature.name}", model=shop.models.get(model).name)
     try:
         async with shop.gate.bench(base, works[0].candidate) as bench:
+            await shop.gate.sandboxes.show(work.candidate for work in works)
             await bench.prepare()
             async with crew.agent(
                 bench.box,

@@ -51,6 +51,10 @@ class Channel:
         self._listening = asyncio.create_task(self._listen())
         self._stopped: asyncio.Future[str] | None = None
 
+    @property
+    def open(self) -> bool:
+        return not self._listening.done()
+
     def tell(self, name: str, first: str = "", second: bytes = b"") -> int:
         """Send a request without waiting for its answer."""
         self._count += 1

@@ -31,17 +31,25 @@ class Checkout:
         """The files of `base` as they were checked out, and their folders."""
         self.submodules: set[str] = set()
 
-    def reset(self, commit: str, spare: Container[str] = ()) -> None:
-        """Leave exactly this commit's files, and the untracked paths in `spare`."""
+    def reset(self, commit: str, spare: Container[str] = (), *, exactly: bool = True) -> None:
+        """Leave only this commit's files, and the untracked paths in `spare`.
+
+        Unless `exactly`, the files of the last commit that was here will do, as a `switch` is to follow.
+        """
         try:
             if self._load():
-                return self._reset(commit, spare)
+                return self._reset(commit if exactly else self.base, spare)
         except MachineFault:
             pass  # Git may have collected the commit that was here before.
         self._repository.fetch_files(commit)
         files.empty(self.root)
         self._begin(commit)
         return self._reset(commit, spare)
+
+    def switch(self, commit: str) -> None:
+        """`reset` for files that nothing has touched since the last one."""
+        self.commit = commit
+        self._check_out(commit, files.Survey([], [], []))
 
     def resume(self, commit: str) -> None:
         """Take the files as they are."""
@@ -108,18 +116,20 @@ class Checkout:
         self.base = tree
         self.submodules -= differences.keys()
         self.submodules |= {path for path, mode in differences.items() if mode == SUBMODULE}
-        if differences:
-            marks = {path: mark for path, mark in self.marks.items() if mark and path not in differences}
-            marks |= {path: -1 for path, mode in differences.items() if mode not in (DELETED, SUBMODULE)}
-            folders = files.parents([*marks, *self.submodules]) | self.submodules
-            self.marks = marks | dict.fromkeys(folders, files.FOLDER)
+        # A deletion may empty a folder. Otherwise, those that are known stay.
+        if DELETED in differences.values():
+            self.marks = {path: mark for path, mark in self.marks.items() if mark and path not in differences}
+            placed = [*self.marks, *self.submodules]
+        else:
+            placed = []
+        written = [path for path, mode in differences.items() if mode != DELETED]
+        self.marks |= dict.fromkeys(written, -1)
+        self.marks |= dict.fromkeys(files.parents([*placed, *written]) | self.submodules, files.FOLDER)
 
     def _differences(self, tree: str) -> dict[str, str]:
         """The mode that `tree` has at each path where it differs from the base."""
-        if tree == self.base:
-            return {}
-        fields = self._git.fields("diff-tree", "-r", "-z", "--no-renames", self.base, tree)
-        return {path: about[8:14] for about, path in zip(fields[::2], fields[1::2], strict=True)}
+        changes = self._repository.changes(self.base, tree)
+        return {path: entry.mode if entry else DELETED for path, entry in changes.items()}
 
     def _survey(self) -> files.Survey:
         """Submodules are not checked out, so nothing that happens to their folders counts."""

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from sandbox import files, slots
@@ -43,8 +43,8 @@ class Environment:
     def only_downloads(self) -> "Environment":
         return replace(self, folders={"home": downloads(self.folders["home"])})
 
-    def put_in(self, slot: Path, tracked: files.Marks) -> None:
-        """Make a slot's folders equal to these, after its checkout was reset."""
+    def put_in(self, slot: Path, tracked: files.Marks) -> bool:
+        """Make a slot's folders equal to these, after its checkout was reset. False if one has no place."""
         record = slot / "environment"
         try:
             id, copied = marshal.loads(record.read_bytes())
@@ -66,6 +66,7 @@ class Environment:
                 os.chmod(slot / path, mode)
         if (self.id, marks) != (id, copied):
             record.write_bytes(marshal.dumps((self.id, marks)))
+        return len(marks) == len(self.folders)
 
 
 def _mirror(source: str, target: str, paths: list[str], known: files.Marks) -> files.Marks:
@@ -92,6 +93,7 @@ class Environments:
         self._git, self._home, self._limit = git, home, limit_bytes
         self._failed: set[str] = set()
         self._manifests = lru_cache(maxsize=64)(self._read_manifests)
+        self._is_manifest = cache(MANIFEST.search)
 
     @asynccontextmanager
     async def use(
@@ -166,4 +168,4 @@ class Environments:
         tracked = self._git.files(commit)
         if not any(name in tracked for name in SCRIPTS):
             return ""
-        return repr([(path, *tracked[path]) for path in filter(MANIFEST.search, tracked)])
+        return repr([(path, *tracked[path]) for path in filter(self._is_manifest, tracked)])

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 import time
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
@@ -10,6 +11,8 @@ FOLDER = 0
 """The mark of every folder."""
 Marks = dict[str, int]
 """By relative path, a number that changes whenever the file does."""
+ONE_SURVEY = threading.Lock()
+"""Two at once would pass Python's own lock back and forth at each file, and take three times as long."""
 
 
 class Survey(NamedTuple):
@@ -42,6 +45,11 @@ def marks(root: str, paths: Iterable[str]) -> Marks:
 
 def survey(root: str, known: Mapping[str, int], skip: Container[str] = (), *, reset: bool = False) -> Survey:
     """Compare a folder with its marks. `reset` gives known folders their ordinary permissions again."""
+    with ONE_SURVEY:
+        return _survey(root, known, skip, reset)
+
+
+def _survey(root: str, known: Mapping[str, int], skip: Container[str], reset: bool) -> Survey:
     changed, unknown, folders = [], [], [""]
     found = []
     for prefix in folders:

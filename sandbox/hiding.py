@@ -26,7 +26,7 @@ class Hidden:
         shown, covers = dict(mounts), set()
         for inside, source in ({path: path for path in system} | shown).items():
             real = Path(os.path.realpath(source))
-            if inside.startswith("/sandbox/"):  # Overnight's own, such as the repository's objects.
+            if inside.startswith("/sandbox/"):  # Overnight's own, such as the history.
                 continue
             if any(map(real.is_relative_to, hidden)):
                 shown.pop(inside, None)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +13,11 @@ from sandbox.box import Network
 from sandbox.channel import Channel
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import Git
+from sandbox.history import History
 from sandbox.indexes import Indexes
 from sandbox.options import SandboxOptions
 from sandbox.policy import Policy
 from sandbox.proxy import Proxy
-from sandbox.slots import note
 from sandbox.threads import blocking, finish
 from sandbox.toolchains import Toolchains
 
@@ -65,8 +65,8 @@ def choose(git: Git, cache: Path, options: SandboxOptions) -> tuple[str, Backend
 
 
 class Launcher:
-    def __init__(self, git: Git, backend: Backend, options: SandboxOptions) -> None:
-        self._git, self._backend, self._options = git, backend, options
+    def __init__(self, git: Git, history: History, backend: Backend, options: SandboxOptions) -> None:
+        self._git, self._history, self._backend, self._options = git, history, backend, options
         self._mounts = [os.path.abspath(os.path.expanduser(path)) for path in options.mounts]
         for path in self._mounts:
             if not os.path.exists(path):
@@ -88,8 +88,8 @@ class Launcher:
 
     @property
     def objects(self) -> str:
-        """The repository's object store, as commands see it."""
-        return OBJECTS if self._backend.confined else str(self._git.common / "objects")
+        """The history's objects, as commands see it."""
+        return OBJECTS if self._backend.confined else str(self._history.objects)
 
     def places(self, slot: Path) -> dict[str, str]:
         """A slot's folders, as commands see them."""
@@ -98,9 +98,9 @@ class Launcher:
     @asynccontextmanager
     async def launch(self, slot: Path, *, network: bool = False) -> AsyncIterator[Channel]:
         await blocking(_clear, slot)
+        await blocking(self._history.hold)
         places = self.places(slot)
-        mounts = {path: path for path in [*self._mounts, *_borrowed(self._git.common / "objects")]}
-        mounts[OBJECTS] = str(self._git.common / "objects")
+        mounts = {path: path for path in self._mounts} | {OBJECTS: str(self._history.objects)}
         variables = {**VARIABLES, **self._indexes.variables, **self._backend.variables}
         certificates = list(dict.fromkeys(self._indexes.certificates.values()))
         for name, file in self._indexes.certificates.items():
@@ -133,13 +133,3 @@ class Launcher:
 def _clear(slot: Path) -> None:
     for name in ("tmp", "scratch", "logs", "control"):
         files.empty(slot / name)
-
-
-def _borrowed(objects: Path) -> Sequence[str]:
-    """The stores that a `clone --shared` or `--reference` takes objects from."""
-    stores = [str(objects)]
-    for store in stores:
-        for line in (note(Path(store, "info/alternates")) or "").splitlines():
-            if os.path.isdir(path := os.path.normpath(Path(store, line))) and path not in stores:
-                stores.append(path)
-    return stores[1:]

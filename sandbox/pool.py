@@ -3,22 +3,23 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Self
 
 from sandbox import files
+from sandbox.berth import Berth, Spare
 from sandbox.box import Box
-from sandbox.checkout import Checkout
 from sandbox.disk import save
 from sandbox.environments import Environment, Environments
 from sandbox.git import Git
 from sandbox.harvest import harvest
+from sandbox.history import History
 from sandbox.launcher import Launcher, choose
 from sandbox.options import SandboxOptions
 from sandbox.protocol import Sandbox
-from sandbox.slots import Slot, Slots, note
+from sandbox.slots import Slots, note
 from sandbox.threads import blocking
 
 VERSIONS = """
@@ -38,10 +39,13 @@ class Sandboxes:
         self._git, self._setup_seconds = git, setup_seconds
         self._slots = Slots(git.common)
         self.backend, self._backend = choose(git, self._slots.cache, options)
-        self._launcher = Launcher(git, self._backend, options)
+        self._history = History(git, self._slots.path / "git-history")
+        self._launcher = Launcher(git, self._history, self._backend, options)
         self._environments = Environments(git, self._slots, options.cache_gb * 2**30)
         self._toolchain = ""
         self._asking = asyncio.Lock()
+        self._sessions: list[str] = []
+        self._spare: Spare | None = None
 
     async def __aenter__(self) -> Self:
         await self._backend.enter()
@@ -49,7 +53,12 @@ class Sandboxes:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._launcher.close()
+        try:
+            if self._spare:
+                await self._spare.close()
+        finally:
+            await self._launcher.close()
+            self._history.close()
 
     @asynccontextmanager
     async def open(
@@ -61,16 +70,30 @@ class Sandboxes:
         `keep` names the checkout: until it is discarded, that name opens the files as they were left.
         `network` gives every command the network that `init.sh` has.
         """
+        resuming = keep in self._slots.kept()
         async with AsyncExitStack() as stack:
-            if keep in self._slots.kept():
-                landed = None
-            cached = self._environments.use(commit, landed, self._backend.identity, self._build)
-            async with cached as environment:
-                slot = await stack.enter_async_context(self._slots.take(keep))
-                box, _ = await stack.enter_async_context(self._open(slot, commit, environment, network))
-            if keep is not None and not slot.resumed:
-                await blocking(slot.keep, keep)
+            berth = None
+            if (spare := self._spare) and not (resuming or network):
+                self._spare = None
+                berth = await stack.enter_async_context(spare.use())
+            async with self._environment(commit, None if resuming else landed) as environment:
+                berth = berth or await stack.enter_async_context(self._berth(keep, network))
+                await blocking(berth.furnish, commit, environment)
+            box = await self._box(berth, commit, landed, network)
+            if keep is not None:
+                if not resuming:
+                    await blocking(berth.slot.keep, keep)
+                self._sessions.append(keep)
+                stack.callback(self._sessions.remove, keep)
+            # A session opens one sandbox after another, so the next gets ready while the model thinks.
+            if landed and self._sessions and not self._spare:
+                self._spare = Spare(self._cleaned(landed))
             yield box
+
+    async def show(self, commits: Iterable[str]) -> None:
+        """Let git in the open sandboxes read these commits, which are not in their own history."""
+        for commit in commits:
+            await blocking(self._history.add, commit)
 
     def kept(self) -> list[str]:
         return sorted(self._slots.kept())
@@ -100,31 +123,43 @@ class Sandboxes:
             tools.append(" ".join([name, *re.findall(r"\d+(?:\.\d+)+", said)[:1]]))
         return ", ".join(tools) or "bash"
 
+    def _environment(self, commit: str, landed: str | None) -> AbstractAsyncContextManager[Environment]:
+        return self._environments.use(commit, landed, self._backend.identity, self._build)
+
     @asynccontextmanager
-    async def _open(
-        self, slot: Slot, commit: str, environment: Environment, network: bool = False
-    ) -> AsyncIterator[tuple[Box, Checkout]]:
-        checkout = Checkout(self._git, slot.path / "repo", slot.path / "git")
-        places = self._launcher.places(slot.path)
+    async def _berth(self, keep: str | None = None, network: bool = False) -> AsyncIterator[Berth]:
+        async with (
+            self._slots.take(keep) as slot,
+            self._launcher.launch(slot.path, network=network) as channel,
+        ):
+            yield Berth(self._git, slot, channel)
 
-        def prepare() -> None:
-            if slot.resumed:
-                checkout.resume(commit)
-            else:
-                checkout.reset(commit, environment.installed)
-                environment.put_in(slot.path, checkout.marks)
-            slot.show_history(commit, self._git.common, self._launcher.objects, places["meta"])
+    @asynccontextmanager
+    async def _cleaned(self, landed: str) -> AsyncIterator[Berth]:
+        async with AsyncExitStack() as stack:
+            async with self._environment(landed, landed) as environment:
+                berth = await stack.enter_async_context(self._berth())
+                await blocking(berth.clean, landed, environment)
+            yield berth
 
-        # The guest starts up while the files are put in place. It touches none until it is asked to.
-        async with self._launcher.launch(slot.path, network=network) as channel:
-            await blocking(prepare)
-            box = Box(channel, checkout, places, self._setup_seconds, self._launcher.network)
-            await box.begin(network=network)
-            yield box, checkout
+    async def _box(self, berth: Berth, commit: str, landed: str | None, network: bool = False) -> Box:
+        places = self._launcher.places(berth.slot.path)
+
+        def show_history() -> None:
+            self._history.add(commit, landed)
+            berth.slot.show_history(commit, self._history.shallow, self._launcher.objects, places["meta"])
+
+        await blocking(show_history)
+        box = Box(berth.channel, berth.checkout, places, self._setup_seconds, self._launcher.network)
+        await box.begin(network=network)
+        return box
 
     async def _build(self, landed: str, path: Path) -> None:
         async with self._slots.take() as slot:
-            async with self._open(slot, landed, Environment()) as (box, checkout):
-                folders = await harvest(box, checkout, portable=self._backend.confined)
+            async with self._launcher.launch(slot.path) as channel:
+                berth = Berth(self._git, slot, channel)
+                await blocking(berth.furnish, landed, Environment())
+                box = await self._box(berth, landed, landed)
+                folders = await harvest(box, berth.checkout, portable=self._backend.confined)
             if folders:
                 await blocking(self._environments.store, slot.path, folders, path)

@@ -74,7 +74,7 @@ class Slot:
     def keep(self, name: str) -> None:
         save(self.path / "keep", name)
 
-    def show_history(self, commit: str, common: Path, objects: str, meta: str) -> None:
+    def show_history(self, commit: str, shallow: list[str], objects: str, meta: str) -> None:
         """Give git inside a folder of its own: HEAD and the objects, but no config, remote or hook."""
         view = self.path / "meta/git"
         files.empty(view)
@@ -83,8 +83,8 @@ class Slot:
             config.write("[core]\ncheckStat = minimal\n")  # Owners and inodes may look different inside.
         (view / "objects/info/alternates").write_bytes(os.fsencode(objects + "\n"))
         shutil.copy2(self.path / "git/index", view)
-        with suppress(FileNotFoundError):
-            shutil.copy(common / "shallow", view)
+        if shallow:
+            (view / "shallow").write_text("".join(f"{each}\n" for each in shallow))
         files.remove(self.path / "repo/.git")
         (self.path / "repo/.git").write_bytes(os.fsencode(f"gitdir: {meta}/git\n"))
 

@@ -165,6 +165,7 @@ async def test_random_edits_snapshot_as_git_add_would_and_come_back(wrapped, see
                     assert tree == await out(box, by_git.format(base))
                     commits.append(wrapped.git.commit(tree, [], "Edited"))
                     await box.restore(wrapped.git.tree(base := choose(commits)))
+                    await pool.show([base])
 
 
 async def test_a_kept_checkout_is_nobody_elses_until_it_is_discarded(wrapped):
