@@ -1,6 +1,8 @@
 """The loop: ask the model, run its calls, and go on until something ends the turn."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harness.budget import Meter
@@ -14,6 +16,7 @@ from harness.toolbox import Toolbox, Use
 from harness.tools.tool import NOT_RUN, Output, Tool
 from harness.trace import Trace
 from harness.tracer import Tracer
+from sandbox.errors import MachineFault
 
 __all__ = ["Agent", "Ending"]
 
@@ -73,6 +76,10 @@ class Agent:
                 raise
             self._close_calls()
             ending = self._limit() or Ending(kind="paused", text="The run's time is up.")
+        except asyncio.CancelledError:
+            with suppress(MachineFault):
+                journal.add()  # what was spent since the last record, for the session that resumes
+            raise
         journal.add(ending=ending)
         return ending
 

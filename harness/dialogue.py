@@ -49,12 +49,15 @@ class Dialogue:
             self.meter.excuse(seconds)
             self.tracer.add("wait", text=why, seconds=seconds, at=time.time())
 
+        def charge(answer: Reply | Fault) -> None:
+            steps = 1 if isinstance(answer, Reply) else 0
+            self.meter.charge(self.journal.turn.task.phase, answer.usage, answer.cost_usd, steps)
+            self.tracer.answer(answer, time.time() - began)
+
         began = time.time()
         until = min(self.meter.purse.deadline, began + LONGEST_WAIT_SECONDS)
-        answer = await self.model.reply(conversation, until, waiting)
-        steps = 1 if isinstance(answer, Reply) else 0
-        self.meter.charge(self.journal.turn.task.phase, answer.usage, answer.cost_usd, steps)
-        self.tracer.answer(answer, time.time() - began)
+        answer = await self.model.reply(conversation, until, waiting, cancelled=charge)
+        charge(answer)
         return answer
 
     def _recover(self, fault: Fault) -> Ending | None:

@@ -24,9 +24,13 @@ class Model(Protocol):
         """Who takes over, in a new conversation, when this one stays unavailable or refuses."""
 
     async def reply(
-        self, conversation: Conversation, until: float, waiting: Callable[[str, float], None]
+        self,
+        conversation: Conversation,
+        until: float,
+        waiting: Callable[[str, float], None],
+        cancelled: Callable[[Fault], None],
     ) -> Reply | Fault:
         """Ask, retrying no later than the time `until`. `waiting(why, seconds)` precedes each pause.
 
-        The cost includes what failed tries were billed.
+        The cost includes what failed tries were billed. If the call is cancelled, `cancelled` gets the bill.
         """

@@ -21,7 +21,11 @@ class Replay:
         self._replies = {heading: deque(replies) for heading, replies in recorded.items()}
 
     async def reply(
-        self, conversation: Conversation, until: float, waiting: Callable[[str, float], None]
+        self,
+        conversation: Conversation,
+        until: float,
+        waiting: Callable[[str, float], None],
+        cancelled: Callable[[Fault], None],
     ) -> Reply | Fault:
         prompts = (entry.blocks[-1] for entry in reversed(conversation.entries) if isinstance(entry, Prompt))
         heading = next(text for text in prompts if text.startswith("# ")).partition("\n")[0]

@@ -67,29 +67,42 @@ class ServedModel:
         self._threads: Notes[Thread] = Notes()
 
     async def reply(
-        self, conversation: Conversation, until: float, waiting: Callable[[str, float], None]
+        self,
+        conversation: Conversation,
+        until: float,
+        waiting: Callable[[str, float], None],
+        cancelled: Callable[[Fault], None],
     ) -> Reply | Fault:
         first = conversation.entries[0]
         thread = self._threads.get(first) or self._threads.put(first, Thread(self._flex))
         retries = Retries(self._health, until, waiting)
         readers: list[Reader] = []
         answer: Reply | Fault | None = None
-        while not answer:
-            if await retries.clear():
-                readers.append(self._wire.reader())
-                answer = await self._try(conversation, thread, readers[-1], retries)
-            else:
-                end = time.strftime("%a %H:%M:%S", time.localtime(min(self._health.limited_until, 2**32)))
-                answer = Fault(
-                    kind="unavailable", message=f"{self._health.limit} The limit holds until {end}."
-                )
+        try:
+            while not answer:
+                if await retries.clear():
+                    readers.append(self._wire.reader())
+                    answer = await self._try(conversation, thread, readers[-1], retries)
+                else:
+                    end = time.strftime("%a %H:%M:%S", time.localtime(min(self._health.limited_until, 2**32)))
+                    answer = Fault(
+                        kind="unavailable", message=f"{self._health.limit} The limit holds until {end}."
+                    )
+        except asyncio.CancelledError:
+            unanswered = Fault(kind="unavailable", message="The request was cancelled.")
+            self._bill(unanswered, readers)
+            cancelled(unanswered)
+            raise
+        self._bill(answer, readers)
+        return answer
+
+    def _bill(self, answer: Reply | Fault, readers: list[Reader]) -> None:
         answer.cost_usd = sum(
             self.tariff.cost(each.usage, hour_writes=each.hour_writes, tier=each.tier) for each in readers
         )
         # A reply's tokens are the size of its context, so they leave the failed tries out.
         counted = readers[-1:] if isinstance(answer, Reply) else readers
         answer.usage = sum((each.usage for each in counted), Usage())
-        return answer
 
     async def _try(
         self, conversation: Conversation, thread: Thread, reader: Reader, retries: Retries
@@ -104,6 +117,10 @@ class ServedModel:
             failure = caught
             if reader.characters or (reader.started and failure.kind == "cut"):
                 reader.estimate(body, cached=thread.tokens)
+        except asyncio.CancelledError:
+            if reader.started:
+                reader.estimate(body, cached=thread.tokens)
+            raise
         else:
             reader.estimate(body, cached=0)
             self._lifetime.observe(thread.tokens, reader.usage.prompt, asked_at - thread.asked_at)

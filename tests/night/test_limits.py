@@ -1,10 +1,12 @@
 """Money, steps and time, and the loops that would waste them."""
 
+import signal
 import time
 
 from tests.model_server import call, say, tokens
-from tests.night.rig import last_summary, meanwhile, processes
+from tests.night.rig import Running, last_summary, meanwhile, processes
 from tests.toy import bash, write
+from tests.world import wait_for
 
 TWO_DOLLARS = tokens(output=100_000)
 
@@ -57,6 +59,31 @@ def test_a_session_s_minutes_end_a_command_that_would_never_exit(project):
     done = world.run("--sessions", "1", status=3, env={"OVERNIGHT_BUDGET__SESSION_MINUTES": "0.03"})
     assert "minutes for the session" in done.out
     assert not processes("sleep 86400.11")
+
+
+def test_a_reply_that_a_session_s_minutes_cut_short_is_charged_to_the_run(project):
+    world = project(2)
+    world.server.delay = 600
+    world.model.on("Plan", say("Well...") + tokens(input=1_000_000))
+    done = world.run("--budget", "1", status=3, env={"OVERNIGHT_BUDGET__SESSION_MINUTES": "0.03"})
+    assert "The run's budget of $1.00 is spent." in done.out
+    assert len(world.server.requests) == 1 and float(world.trailers("Cost-USD")[-1]) > 1
+
+
+def test_a_reply_that_is_interrupted_is_charged_and_the_resumed_session_knows(project):
+    world = project(2)
+    world.server.delay = 600
+    world.model.on("Plan", say("Well...") + tokens(input=500_000))
+    run = Running(world, "run", "--jobs", "2")
+    # For the cache's sake, the second job asks once the first one's reply has begun.
+    first = wait_for(lambda: world.server.requests[1:] and world.server.requests[0])
+    run.signal(signal.SIGINT)
+    assert run.wait().status == 130 and last_summary(world)["cost_usd"] > 1
+
+    world.server.delay = 0
+    world.model.on("Plan", None)
+    world.run("--feature", first.feature)
+    assert float(world.trailers("Cost-USD")[-1]) > 1
 
 
 def test_until_ends_the_run_by_the_local_clock_at_no_cost_of_an_attempt(project):

@@ -33,7 +33,9 @@ class Talk:
 
     async def ask(self):
         until = time.time() + self.seconds
-        answer = await self.model.reply(self.conversation, until, lambda *wait: self.waits.append(wait))
+        answer = await self.model.reply(
+            self.conversation, until, lambda *wait: self.waits.append(wait), cancelled=lambda bill: None
+        )
         if isinstance(answer, Reply):
             self.conversation.entries.append(answer)
         return answer
