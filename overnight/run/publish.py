@@ -15,6 +15,7 @@ from sandbox.errors import MachineFault
 from sandbox.git import Git, decode
 
 GH_SECONDS = 120
+LFS_SECONDS = 1800
 BODY_CHARACTERS = 60_000
 
 
@@ -42,6 +43,7 @@ def _push(git: Git, branch: str) -> str:
     if not (remote := next((name for name in named if name in remotes), None)):
         raise MachineFault("there is no remote named origin. Add one with `git remote add origin URL`.")
     ref = f"refs/heads/{branch}"
+    _upload_large_files(git, remote, ref)
     done = git.attempt(
         "push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", remote, f"{ref}:{ref}"
     )
@@ -50,6 +52,17 @@ def _push(git: Git, branch: str) -> str:
         behind = "fetch first" in said or "non-fast-forward" in said
         raise MachineFault(f"{remote} has commits that it lacks. Pull them, then push." if behind else said)
     return remote
+
+
+def _upload_large_files(git: Git, remote: str, ref: str) -> None:
+    """Do the work of Git LFS's `pre-push` hook, as no hook runs, if this clone holds any of its content."""
+    store = git.common / (git.ask("config", "lfs.storage") or "lfs") / "objects"
+    if not any(store.glob("*/*/*")):
+        return
+    done = git.attempt("lfs", "push", remote, ref, timeout=LFS_SECONDS)
+    if done.returncode:
+        said = decode(done.stderr or done.stdout)
+        raise MachineFault(f"Git LFS could not upload its files. Try `git lfs push {remote} {ref}`. {said}")
 
 
 def _pull_request(home: Home, summary: Summary, body: str) -> str:

@@ -1,7 +1,11 @@
 """`run --push` and `--pr`, against a bare repository and a stand-in for `gh`."""
 
+import hashlib
+import shutil
+
 import pytest
 
+from tests.components import need
 from tests.model_server import call
 from tests.steering.rig import WORK, existing
 from tests.toy import feature
@@ -46,6 +50,25 @@ def test_a_pull_request_is_opened_once_and_gets_each_summary(forge):
     assert comment.startswith("````text\n")
     assert comment.endswith("\n````\n")
     assert "F002 Number 2" in comment
+
+
+def test_the_content_of_a_person_s_lfs_files_goes_first_and_no_hook_runs(forge):
+    world = forge
+    need(shutil.which("git-lfs", path=world.env["PATH"]), "Git LFS")
+    world.git("lfs", "install", "--local")
+    (world.repo / ".git/hooks/pre-push").write_text("#!/bin/sh\nexit 1\n")
+    world.commit({".gitattributes": "*.bin filter=lfs -text\n", "big.bin": "Large.\n"})
+    digest = hashlib.sha256(b"Large.\n").hexdigest()
+    [content] = (world.repo / ".git/lfs/objects").rglob(digest)
+
+    world.git("config", "lfs.url", (world.folder / "nowhere").as_uri())
+    assert "Git LFS" in world.run("--sessions", "1", "--push", status=3).out
+    assert pushed(world) == []
+
+    world.git("config", "--unset", "lfs.url")
+    world.run("--sessions", "1", "--push")
+    assert pushed(world)[0] == world.git("rev-parse", WORK) and digest in world.read("big.bin", WORK)
+    assert (world.folder / "origin" / content.relative_to(world.repo / ".git")).read_text() == "Large.\n"
 
 
 def test_a_failure_is_in_the_summary_and_nothing_is_forced_or_lost(forge):

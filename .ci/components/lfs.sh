@@ -1,0 +1,2 @@
+# Git LFS, whose files `run --push` uploads.
+apt_install git-lfs
