@@ -19,6 +19,7 @@ from sandbox.threads import blocking
 
 T = TypeVar("T")
 READY_SECONDS = 120
+STOP_SECONDS = 10
 SCRIPTS = ("init.overnight.sh", "init.sh")
 """What sets a checkout up: the first that it has. A project's own `init.sh` may be for something else."""
 
@@ -45,6 +46,7 @@ class Box:
         self._channel, self._checkout = channel, checkout
         self._setup_seconds, self._network = setup_seconds, network
         self._turn = asyncio.Lock()
+        self.services: dict[str, Service] = {}
 
     @property
     def script(self) -> str:
@@ -80,6 +82,7 @@ class Box:
 
     async def serve(self, services: Sequence[Service]) -> Result:
         started = time.monotonic()
+        self.services |= {service.name: service for service in services}
         async with self._turn:
             # In order, because a later one may need an earlier one.
             for service in services:
@@ -87,6 +90,10 @@ class Box:
                 if failure := await self._await(service):
                     return replace(failure, seconds=time.monotonic() - started)
         return Result(0, "", time.monotonic() - started)
+
+    async def stop(self, service: Service) -> None:
+        async with self._turn:
+            await self._ask("stop", service.name, seconds=STOP_SECONDS)
 
     async def read(self, path: str) -> bytes:
         async with self._turn:

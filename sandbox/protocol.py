@@ -1,6 +1,6 @@
 """What the layers above may ask of a sandbox, whichever backend confines it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -39,6 +39,10 @@ class Sandbox(Protocol):
     def scratch(self) -> str:
         """A writable folder outside the checkout, as commands see it. It starts empty."""
 
+    @property
+    def services(self) -> Mapping[str, Service]:
+        """Those that it was asked to serve, by name and in order."""
+
     async def run(self, command: str, timeout: float) -> Result:
         """Run bash at `root`, with no network and no stdin. Variables and background jobs persist."""
 
@@ -47,6 +51,9 @@ class Sandbox(Protocol):
 
     async def serve(self, services: Sequence[Service]) -> Result:
         """Start those not running yet, and wait until all are ready. A failure shows the log's end."""
+
+    async def stop(self, service: Service) -> None:
+        """End it, with all that it started."""
 
     async def read(self, path: str) -> bytes: ...
 

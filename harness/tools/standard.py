@@ -7,7 +7,7 @@ from pydantic import Field
 from harness.digest import digest, plain
 from harness.options import LONGEST_COMMAND, Limits
 from harness.tools.files import Files
-from harness.tools.tool import Arguments, Output, Tool
+from harness.tools.tool import Arguments, Output, Tool, ToolError
 from sandbox.protocol import Result, Sandbox
 
 OUTPUT_CHARACTERS = 16_000
@@ -18,6 +18,10 @@ SEARCH = re.compile(r"\s*(grep|rg|sed|git) [^;&\n]*")
 class Bash(Arguments):
     command: str = Field(pattern=r"^[^\x00]+$")
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+
+class Setup(Arguments):
+    restart: list[str] = Field(default=[], description="Services to restart afterwards, to run your changes.")
 
 
 class GiveUp(Arguments):
@@ -47,8 +51,20 @@ def standard_tools(box: Sandbox, limits: Limits) -> list[Tool]:
         late = f" Pass a timeout of up to {longest:g}, or start it with & and send its output to a file."
         return report(result, thin=not SEARCH.fullmatch(given.command), late=late)
 
-    async def setup(_: Arguments) -> Output:
-        return report(await box.setup())
+    async def setup(given: Arguments) -> Output:
+        # Only those that are named: a database may lose its data, or refuse to start on it again.
+        names = given.restart if isinstance(given, Setup) else []
+        if not box.services.keys() >= set(names):
+            raise ToolError(f"Nothing was run. The services are: {', '.join(box.services)}.")
+        result = await box.setup()
+        if not (result.ok and names):
+            return report(result)
+        services = [service for name, service in box.services.items() if name in names]
+        for service in reversed(services):
+            await box.stop(service)
+        served = await box.serve(services)
+        news = "[Restarted, and ready]" if served.ok else served.output
+        return Output(f"{report(result).text}\n{plain(news)}", error=not served.ok)
 
     async def give_up(given: GiveUp) -> str:
         return given.reason
@@ -68,7 +84,7 @@ def standard_tools(box: Sandbox, limits: Limits) -> list[Tool]:
             "setup",
             "Run init.sh again, with network; returns its output. To add a dependency, declare it where "
             "init.sh installs from, then call this.",
-            Arguments,
+            Setup if box.services else Arguments,
             setup,
         ),
         Tool(

@@ -7,7 +7,7 @@ import os
 import stat
 import sys
 import time
-from _signal import SIGCONT, SIGSTOP  # type: ignore[import-not-found]
+from _signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM  # type: ignore[import-not-found]
 
 from . import processes
 from .loop import Loop
@@ -19,6 +19,10 @@ from .wire import ANSWER, CANCEL, ERROR, MAX_FILE_BYTES, REQUEST
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+SERVICE = b"SANDBOX_SERVICE=%s"
+"""It tells whose a daemon is."""
+STOP_SECONDS = 5
 
 
 class Guest:
@@ -80,8 +84,27 @@ class Guest:
         if name not in self.services or self.loop.children[self.services[name]] is not None:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
             log = os.open(b"%s/%s.log" % (self.logs, name), flags, 0o644)
-            self.services[name] = self.loop.spawn([b"-c", command], {1: log, 2: log})
+            marked = b"export %s; %s" % (SERVICE % name, command)
+            self.services[name] = self.loop.spawn([b"-c", marked], {1: log, 2: log})
             os.close(log)
+
+    def do_stop(self, name: bytes, _: bytes) -> None:
+        """End a service and all that it started, by force if asking does not do."""
+        if (leader := self.services.pop(name, None)) is None:
+            return
+        for signal in (SIGTERM, SIGKILL):
+            deadline = time.monotonic() + STOP_SECONDS
+            told: set[int] = set()
+            while time.monotonic() < deadline:
+                alive = set(processes.family(leader, SERVICE % name))
+                if not alive and self.loop.children[leader] is not None:
+                    return
+                # Without /proc, only its group can be reached.
+                targets = alive if processes.LINUX else {-leader}
+                for pid in targets - told:
+                    processes.send(pid, signal)
+                told |= targets
+                self.loop.turn(0.01)
 
     def do_status(self, name: bytes, _: bytes) -> bytes:
         status = self.loop.children[self.services[name]]

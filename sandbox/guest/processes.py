@@ -53,7 +53,22 @@ def end(leader: int, spared: set[int]) -> None:
         time.sleep(0.001)
 
 
-def _descendants(spared: set[int]) -> list[int]:
+def family(leader: int, variable: bytes) -> list[int]:
+    """What a command started: those in its session or with its `NAME=value`, and their descendants."""
+    found = []
+    for pid in _descendants(set()):
+        try:
+            if os.getsid(pid) == leader:
+                found.append(pid)
+                continue
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                found += [pid] * (variable in file.read().split(b"\0"))
+        except OSError:
+            continue
+    return list({*found, *_descendants(set(), found)})
+
+
+def _descendants(spared: set[int], ancestors: list[int] | None = None) -> list[int]:
     children: dict[int, list[int]] = {}
     for pid in running() - spared:
         try:
@@ -63,7 +78,8 @@ def _descendants(spared: set[int]) -> list[int]:
             continue
         if state != b"Z":
             children.setdefault(int(parent), []).append(pid)
-    found = [os.getpid()]
+    roots = [os.getpid()] if ancestors is None else ancestors
+    found = list(roots)
     for pid in found:
         found += children.pop(pid, ())
-    return found[1:]
+    return found[len(roots) :]
