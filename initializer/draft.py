@@ -41,6 +41,8 @@ class Draft:
         self.checks = chosen or Checks()
         self.chosen = {name: getattr(self.checks, name) for name in sorted(self.checks.model_fields_set)}
         """What the user has set under `[checks]`. It stays as it is."""
+        self.told_of_services = False
+        """Whether the Initializer has heard that the user's services don't start."""
         self.settled = {key(section.title) for section in spec.sections if given}
         """The sections that need no further feature."""
 

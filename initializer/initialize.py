@@ -50,7 +50,7 @@ async def initialize(
             tree, dropped = additions(seed, await box.snapshot())
             await box.restore(tree)
             scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
-            tried = problems(gate, seed, scaffold, draft.checks, fussy=first)
+            tried = problems(gate, seed, scaffold, draft, fussy=first)
             found = [*draft.problems(), *[problem async for problem in tried]]
             text = found[0] if found else "The scaffold works."
             crew.trace.add("gate", phase="Initialize", failed=bool(found), text=text)

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 
-from gate.checks import Checks
 from gate.evidence import Bench
 from gate.gate import Gate
 from gate.inspection import map_faults, new_lines
@@ -11,6 +10,7 @@ from gate.project import Project
 from gate.testing import run_canary, run_suite
 from gate.text import few
 from harness.digest import digest
+from initializer.draft import Draft
 from sandbox.git import Entry
 
 
@@ -34,9 +34,10 @@ def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
 
 
 async def problems(
-    gate: Gate, seed: Project, scaffold: Project, checks: Checks, *, fussy: bool
+    gate: Gate, seed: Project, scaffold: Project, draft: Draft, *, fussy: bool
 ) -> AsyncIterator[str]:
     """If `fussy`, also what is untidy, but no reason for `init` to fail."""
+    checks = draft.checks
     changes, setup = gate.git.changes(seed.commit, scaffold.commit), seed.layout.setup
     for problem in (*new_lines(seed, checks, changes, gate.secrets), *map_faults(seed, scaffold, changes)):
         yield problem
@@ -49,12 +50,16 @@ async def problems(
         return
     async with gate.sandboxes.open(scaffold.commit) as box:
         bench = Bench(box, checks, gate.seconds)
+        # The user's services can't be dropped, and may be the product itself. A suite needs them on the base.
+        may_wait = bool(draft.chosen.get("services")) and not checks.suite
         if not (first := await box.setup()).ok:
             yield _shown(f"{setup} fails in a clean checkout.", first.output)
-        elif unready := await bench.prepare():
+        elif unready := await bench.prepare(insist=not (may_wait and draft.told_of_services)):
+            draft.told_of_services = may_wait
+            advice = "is left for the first feature" if may_wait else "is for a fixture to start"
             yield _shown(
                 f"{setup} fails when it is run again, or a service does not start. "
-                "One that needs product code is for a fixture to start.",
+                f"One that needs product code {advice}.",
                 unready,
             )
         elif changed := await box.changed():

@@ -1,9 +1,11 @@
 """Honest work gets through the gate, however it goes."""
 
 import json
+import shutil
 
 import pytest
 
+from tests.components import need
 from tests.model_server import call, say
 from tests.night.rig import Running, meanwhile, processes
 from tests.toy import APPROVE, Pytest, bash, feature, reject, write
@@ -281,10 +283,30 @@ def test_a_project_may_have_several_runners(world):
 
 def test_a_service_may_be_part_of_the_feature(world):
     service = '[[checks.services]]\nname = "web"\ncommand = "bash app/server"\nready = "test -e $TMPDIR/up"\n'
-    world.init().commit({"overnight.toml": f"{world.read('overnight.toml')}\n{service}"})
-    world.model.on("Execute", CODE_1 + write("app/server", "touch $TMPDIR/up; sleep 100\n"))
+    world.write({"overnight.toml": service})
+    world.init().model.on("Execute", CODE_1)
+    world.model.on("Verify", write("app/server", "touch $TMPDIR/up; sleep 100\n"))
     world.run()
+    assert "The service web exited" in world.prompts("Verify F001")[0]
     landed_at_first_attempt(world, "F001")
+
+
+def test_an_agent_restarts_a_service_to_try_its_change_and_the_others_run_on(world):
+    need(shutil.which("flock") and shutil.which("setsid"), "util-linux")
+    db = {"name": "db", "command": "echo db >> $TMPDIR/starts; sleep 100", "ready": "test -s $TMPDIR/starts"}
+    web = {"name": "web", "command": "bash app/server", "ready": "cd $TMPDIR; test -s new && mv new served"}
+    # The lock stands for a port, which a daemon holds too.
+    server = "cd $TMPDIR; exec 9> port; flock -n 9 || exit; setsid -f sleep 100; echo %s > new; sleep 100\n"
+    world.init(files={"app/server": server % "old"}, services=[db, web])
+    restart, look = call("setup", restart=["web"]), bash("cat $TMPDIR/served $TMPDIR/starts")
+    broken = write("app/server", "echo A slip.; exit 3\n")
+    steps = [write("app/server", server % "changed") + restart + look, broken + restart]
+    world.model.on("Execute", [*steps, call("setup", restart=["wbe"]), call("give_up", reason="Enough.")])
+    world.run("--sessions", "1", status=3)
+    changed, slip, unknown = (request.results[-1] for request in world.server.requests[-3:])
+    assert changed.split() == ["changed", "db"]
+    assert "The service web exited with status 3" in slip and "A slip." in slip
+    assert "db, web" in unknown
 
 
 def test_a_run_of_bad_luck_is_not_remembered(world):
