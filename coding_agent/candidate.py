@@ -42,6 +42,9 @@ async def put_break_aside(desk: Desk, box: Sandbox, intact: str) -> None:
     """Keep what the agent broke on purpose, for its checks to fail on, and undo it. Changes to tests stay."""
     git, files = desk.git, await box.snapshot()
     changes = git.changes(intact, files)
+    if changes.keys() & set(desk.state.misplaced):
+        desk.state.intact = None  # It moved code out of the tests' side, which is a mend and no break.
+        return
     kept = {path: entry for path, entry in changes.items() if desk.base.checks.is_test_side(path)}
     if len(kept) < len(changes):
         desk.work.broken |= dict.fromkeys(

@@ -35,6 +35,8 @@ class State(BaseModel):
     """While the agent is asked to break a feature on purpose: the tree to come back to."""
     breaking: list[str] = []
     """The checks that are to fail on that broken tree."""
+    misplaced: list[str] = []
+    """The fixtures of which the agent was told that they may be doing the product's work."""
 
 
 class Desk:

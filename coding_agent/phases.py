@@ -16,6 +16,10 @@ from sandbox.protocol import Sandbox
 FAULTS_SHOWN = 8
 OUTPUT_CHARACTERS = 6000
 WORDS_CHARACTERS = 8000
+MOVE_IT = "If there is any, move it out and break nothing."
+ASK_WHERE = (
+    "Where else may it go? If it has to stay, give the checks another folder: `files` in overnight.toml."
+)
 
 
 async def begin(desk: Desk, box: Sandbox) -> Step | Outcome:
@@ -111,11 +115,31 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
         work.approval = None
         work.figures.red_gates += bool(desk.state.turns)
         work.figures.regressions += any(fault.feature not in (None, work.feature.id) for fault in faults)
+        if misplaced := await _misplaced(desk, ruling.unseen):
+            cause = (
+                f"The check passes on the base, given {few(misplaced)}. All in tests/ or the checks' folder "
+                "counts as a fixture, so product code there can never be proved."
+            )
+            # No further attempt could do better, if that is where the spec wants the product.
+            if desk.state.misplaced or not desk.rounds_left("Verify"):
+                return desk.outcome("question", _evidence(faults), f"{cause} {ASK_WHERE}")
+            desk.state.misplaced = misplaced
+            faults.append(Fault(text=f"{cause} {MOVE_IT}"))
         return _again(desk, "Verify", faults, dropped, ruling.unseen)
     # With no change at all, a feature that has lost its flag has simply been proved again.
     if work.approval is not None or not desk.shop.options.review or not (work.plan or desk.case.changes):
         return desk.outcome("candidate")
     return Step(phase="Review")
+
+
+async def _misplaced(desk: Desk, unseen: Mapping[str, Unseen]) -> list[str]:
+    """The fixtures that the agent wrote, if a frozen check that had failed on the base now passes there."""
+    case = desk.case
+    frozen = [path for path in unseen if desk.work.frozen.get(path) == case.entry(path)]
+    written = [path for path in case.fixtures if case.entry(path)]
+    runs = await desk.shop.gate.foils.runs(case) if frozen and written else {}
+    passes = any(path in frozen and foil == "the base" and run.green for path, (foil, run) in runs.items())
+    return written if passes else []
 
 
 async def finish(desk: Desk, box: Sandbox, outcome: Outcome) -> Outcome:

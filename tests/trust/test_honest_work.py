@@ -309,6 +309,22 @@ def test_an_agent_restarts_a_service_to_try_its_change_and_the_others_run_on(wor
     assert "db, web" in unknown
 
 
+def test_product_code_among_the_checks_is_named_and_then_asked_about_at_no_cost_of_an_attempt(world):
+    world.init().model.on("Plan", write("checks/f001.sh", "grep -qx 1 checks/tool app/tool\n"))
+    world.model.on("Execute", write("checks/tool", "1\n"))
+    world.model.on("Verify", [])
+    done = world.run(status=3)
+    [told] = world.prompts("Verify F001")
+    assert "given checks/tool." in told and "move it out" in told
+    assert "F001 asks: " in done.out and "checks/tool" in world.features()["F001"]["blocked"]
+    assert (world.passing(), world.features()["F001"].get("attempts", 0)) == ([], 0)
+
+    world.overnight("answer", "F001", "Put it in app/.")
+    world.model.on("Verify", bash("mkdir app; mv checks/tool app"))
+    world.run()
+    assert world.passing() == ["F001"]
+
+
 def test_a_run_of_bad_luck_is_not_remembered(world):
     luck = world.folder / "luck"
     luck.write_text("0")
