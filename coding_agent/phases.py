@@ -8,12 +8,14 @@ from coding_agent.desk import Desk, Step
 from coding_agent.job import Outcome
 from gate.judge import Fault, Unseen
 from gate.source import is_hollow
-from gate.text import clip, few
+from gate.testing import TestRun
+from gate.text import clip, few, line
 from harness.digest import digest
 from sandbox.errors import MachineFault
 from sandbox.protocol import Sandbox
 
 FAULTS_SHOWN = 8
+CAUSES_SHOWN = 3
 OUTPUT_CHARACTERS = 6000
 WORDS_CHARACTERS = 8000
 MOVE_IT = "If there is any, move it out and break nothing."
@@ -48,13 +50,14 @@ async def _first_step(desk: Desk, box: Sandbox) -> Step:
     if conflicts:
         return desk.step("Verify", "conflict", conflicts=conflicts, work=work)
     if work.plan and not work.summary:
-        return desk.step("Execute", "execute", work=work, broke=False, approved=True, dropped=[])
+        return desk.step("Execute", "execute", work=work, broke=False, approved=True, dropped=[], why=[])
     return Step(phase="Gate")
 
 
 async def planned(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
     """Freeze the check, once it has been seen to fail."""
     work, broke = desk.work, bool(desk.state.intact)
+    why: list[str] = []
     # A later round's words are about the check, so they add to the plan and don't replace it.
     work.plan = clip(f"{work.plan}\n\n{words}".strip(), WORDS_CHARACTERS)
     work.planned = []
@@ -79,9 +82,17 @@ async def planned(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
         if unseen:
             return _again(desk, "Plan", list(unseen.values()), dropped, unseen)
         work.frozen = {path: entry for path in work.planned if (entry := case.entry(path))}
+        runs = await desk.shop.gate.foils.runs(desk.case)
+        why = _causes([run for path, (_, run) in runs.items() if path in work.planned])
     if desk.job.plan_only:
         return desk.outcome("planned")
-    return desk.step("Execute", "execute", work=work, broke=broke, approved=False, dropped=dropped)
+    return desk.step("Execute", "execute", work=work, broke=broke, approved=False, dropped=dropped, why=why)
+
+
+def _causes(runs: Sequence[TestRun]) -> list[str]:
+    """Why checks failed, in a few lines: enough to see that one failed for a slip of its own."""
+    firsts = (line(text.partition("\n")[0], 160) for run in runs for text in run.messages.values())
+    return list(dict.fromkeys(filter(None, firsts)))[:CAUSES_SHOWN]
 
 
 def _named(desk: Desk) -> list[str]:

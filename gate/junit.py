@@ -135,6 +135,8 @@ def _message(brief: str, detail: str) -> str:
     detail = detail.strip()
     if brief in ("", "Failed"):
         brief = detail.rpartition("\n")[2] if detail.startswith("Traceback") else ""
+    elif brief == "collection failure":  # pytest names the cause last
+        brief = detail.rpartition("\n")[2].removeprefix("E ").strip()
     text = detail if detail.startswith(brief) else f"{brief}\n{detail}"
     text = "\n".join(line for line in text.split("\n") if not LIBRARY_FRAME.match(line)).strip()
     half = MESSAGE_CHARS // 2

@@ -36,6 +36,7 @@ def test_a_spec_becomes_proved_features_on_every_protocol(world, model):
 def test_a_feature_is_one_commit_with_all_its_records(world):
     world.init(toy=Pytest).run()
 
+    assert "\nModuleNotFoundError: No module named 'app'\n" in world.prompts("Execute F001")[0]
     assert world.git("show", "--name-only", "--format=").splitlines() == [
         "ai/.modify/F001.md",
         "ai/.plan/F001.md",
