@@ -64,11 +64,12 @@ async def overview(desk: Desk, box: Sandbox) -> str:
     return await project_overview(desk.shop, desk.base, box)
 
 
-async def project_overview(shop: Workshop, base: Project, box: Sandbox) -> str:
+async def project_overview(shop: Workshop, base: Project, box: Sandbox, *, author: bool = True) -> str:
     """What is the same for every session, and so comes first."""
     whole = len(base.spec.text) <= WHOLE_SPEC
     return prompt(
         "overview",
+        author=author,
         root=box.root,
         toolchain=await shop.gate.sandboxes.toolchain(),
         checks=base.checks,
