@@ -47,9 +47,10 @@ async def compare(shop: Workshop, job: Job, works: Sequence[Work]) -> Choice:
                 bench.box,
                 model=model,
                 system=prompt("chooser"),
-                briefing=[await project_overview(shop, base, bench.box)],
+                briefing=[await project_overview(shop, base, bench.box, author=False)],
                 tools=[_choose_tool(len(works))],
                 journal=journal,
+                author=False,
             ) as reviewer:
                 ending = await reviewer.turn(0, task, phase="Review", effort=job.effort.verify)
         choice.reasons = ending.text

@@ -2,7 +2,7 @@
 
 import re
 
-from coding_agent.briefing import overview, spec_part
+from coding_agent.briefing import project_overview, spec_part
 from coding_agent.desk import Desk, Step, prompt
 from coding_agent.job import Outcome
 from coding_agent.tools import VERDICT, Verdict
@@ -24,9 +24,10 @@ async def review(desk: Desk) -> Step | Outcome:
             bench.box,
             model=shop.options.review_model or desk.job.model,
             system=prompt("reviewer"),
-            briefing=[await overview(desk, bench.box)],
+            briefing=[await project_overview(shop, desk.base, bench.box, author=False)],
             tools=[VERDICT],
             journal=desk.review_journal,
+            author=False,
         ) as reviewer:
             ending = await reviewer.turn(0, task, phase="Review", effort=desk.job.effort.verify)
     if ending.call and ending.call.name == VERDICT.name:

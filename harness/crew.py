@@ -14,6 +14,8 @@ from harness.tools.tool import Tool
 from harness.trace import Trace
 from sandbox.protocol import Sandbox
 
+FOR_AUTHORS = ("edit", "setup")
+
 
 @dataclass(frozen=True)
 class Crew:
@@ -33,8 +35,9 @@ class Crew:
         briefing: Sequence[str],
         tools: Sequence[Tool],
         journal: Path | None = None,
+        author: bool = True,
     ) -> AsyncIterator[Agent]:
-        """An agent with the standard tools and these."""
+        """An agent with the standard tools and these. One that is no `author` only tries the code."""
         async with equip(
             box,
             limits=self.meter.limits,
@@ -47,7 +50,7 @@ class Crew:
                 model=self.models.get(model),
                 system=system,
                 briefing=briefing,
-                tools=[*standard, *tools],
+                tools=[*(tool for tool in standard if author or tool.name not in FOR_AUTHORS), *tools],
                 hooks=hooks,
                 meter=self.meter,
                 trace=self.trace,

@@ -6,7 +6,7 @@ from tests.toy import APPROVE, bash, feature, reject, write
 
 def test_it_has_a_fresh_context_and_sees_what_it_needs(world):
     spec = f"# Numbers\n\n## One\nThe first is odd.\n\n## Two\nThe second is even. {'Much more. ' * 900}"
-    world.init(feature(1, spec="One"), feature(2, spec="Two"), spec=spec)
+    world.init(feature(1, spec="One"), feature(2, spec="Two"), spec=spec, lint=": lint", format=": format")
     world.model.on("Plan", [bash("echo a private thought"), write(*world.model.toy.check("F001"))])
     world.run("--sessions", "1")
     review = next(request for request in world.server.requests if request.phase == "Review")
@@ -23,6 +23,11 @@ def test_it_has_a_fresh_context_and_sees_what_it_needs(world):
     assert "inputs that the check doesn't have" in review.system
     assert "a private thought" not in whole
     assert "The second is even." not in whole
+    author = world.server.requests[0]
+    for only_for_authors in (": lint", ": format"):
+        assert only_for_authors in "".join(author.texts) and only_for_authors not in whole
+    names = [{tool["name"] for tool in each.body["tools"]} for each in (author, review)]
+    assert names[0] - names[1] == {"edit", "setup", "amend_check"}
 
 
 def test_it_runs_only_after_a_green_gate_and_its_edits_are_discarded(world):
