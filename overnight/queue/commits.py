@@ -9,6 +9,7 @@ from gate.project import Project
 from gate.proofs import Check
 from gate.records import Change, proof_files, replacing
 from gate.text import clip, few, plain
+from overnight.queue.change_record import Heading, write_sections
 from sandbox.git import Entry
 
 
@@ -57,13 +58,13 @@ def landing(
 
 def _record(work: Work, body: str, code: Mapping[str, Entry | None]) -> str:
     parts = {
-        "What changed": body,
-        "Files": "\n".join(f"- {path}{'' if entry else ' (deleted)'}" for path, entry in code.items()),
-        "Amended checks": "\n".join(f"- {path}: {reason}" for path, reason in work.amendments.items()),
-        "Rejected in review": "\n\n".join(work.rejections),
-        "Review": work.approval or "",
+        Heading.CHANGED: body,
+        Heading.FILES: "\n".join(f"- {path}{'' if entry else ' (deleted)'}" for path, entry in code.items()),
+        Heading.AMENDED: "\n".join(f"- {path}: {reason}" for path, reason in work.amendments.items()),
+        Heading.REJECTED: "\n\n".join(work.rejections),
+        Heading.REVIEW: work.approval or "",
     }
-    return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in parts.items() if text)
+    return write_sections(parts)
 
 
 def lesson(

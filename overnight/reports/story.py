@@ -9,11 +9,10 @@ from gate.features import Feature
 from gate.layout import CHANGES, PLANS
 from gate.progress import Note
 from gate.proofs import Check
+from overnight.queue.change_record import Heading, read_sections
 from overnight.reports.history import Commit, commits_by_feature
 from overnight.reports.ledger import Ledger, State, cost
 from sandbox.git import decode
-
-HEADING = re.compile(r"^## (What changed|Files|Amended checks|Rejected in review|Review)$", re.MULTILINE)
 
 
 class Section(BaseModel):
@@ -80,9 +79,8 @@ def stories(ledger: Ledger, features: Sequence[Feature]) -> list[Story]:
 
 
 def _sections(record: str) -> list[Section]:
-    _, *parts = HEADING.split(record)
     sections, landing = [], 0
-    for heading, text in zip(parts[::2], parts[1::2], strict=True):
-        landing += heading == "What changed"
-        sections.append(Section(heading=heading + f", landing {landing}" * (landing > 1), text=text.strip()))
+    for heading, text in read_sections(record):
+        landing += heading == Heading.CHANGED
+        sections.append(Section(heading=heading.value + f", landing {landing}" * (landing > 1), text=text))
     return sections

@@ -13,6 +13,7 @@ from gate.proofs import proof_path
 from gate.records import Change, replacing
 from gate.text import few
 from harness.digest import digest
+from overnight.queue.change_record import Heading, read_sections
 from overnight.run.dispatch import Run
 from overnight.steer.changes import used_ids
 from overnight.upkeep.bisection import Breakage, Suite
@@ -85,7 +86,7 @@ def _released(found: Breakage, id: str, test: str) -> bool:
         return True
     path = f"{CHANGES}/{id}.md"
     record = found.culprit.text(path).removeprefix(found.before.text(path).strip())
-    amended = record.partition("\n## Amended checks\n")[2].partition("\n## ")[0]
+    amended = dict(read_sections(record)).get(Heading.AMENDED, "")
     return any(PurePosixPath(file).stem in test for file in re.findall(r"^- (.+?): ", amended, re.MULTILINE))
 
 
