@@ -61,6 +61,10 @@ class Endpoint:
             return "." not in host or host.endswith((".localhost", ".local", ".lan", ".internal"))
 
 
+class MissingKey(BadInput):
+    """No key was found for a model that needs one."""
+
+
 class Endpoints:
     def __init__(self, base_url: str | None, base_key: SecretStr | None, **own: SecretStr | None) -> None:
         self._base_url = _checked(base_url, "base_url") if base_url else None
@@ -84,7 +88,7 @@ class Endpoints:
                 return name
         if self._base_url:
             raise BadInput(f"Name the model that {_origin(self._base_url)} serves: --model chat:ID.")
-        raise BadInput(
+        raise MissingKey(
             "No model key was found. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or use a local model with "
             "--model ollama:ID, or --model chat:ID --base-url URL. `overnight demo` needs no key."
         )
@@ -106,7 +110,7 @@ class Endpoints:
             endpoint = self._at_vendor(provider)
         keyless = endpoint.local and (provider == "chat" or not endpoint.vendors)
         if not (endpoint.key or keyless):
-            raise BadInput(f"{name} needs a key for {endpoint.origin}. Set {endpoint.key_source}.")
+            raise MissingKey(f"{name} needs a key for {endpoint.origin}. Set {endpoint.key_source}.")
         return endpoint
 
     def _at_vendor(self, provider: str, url: str | None = None) -> Endpoint:

@@ -13,7 +13,6 @@ from overnight.schedule import cron, launchd, systemd
 from overnight.schedule.entry import Entry, folder, name_of, record_of
 from overnight.schedule.launch import command
 from overnight.schedule.tools import attempt
-from overnight.settings import user_file
 from sandbox.errors import BadInput, MachineFault
 
 CHECK_SECONDS = 300
@@ -86,11 +85,5 @@ def rehearse(entry: Entry, variables: Mapping[str, str]) -> str:
         raise MachineFault(f"No sandbox opened in {CHECK_SECONDS} seconds. Try `overnight doctor`.") from None
     if done.returncode:
         reason = done.stderr.strip().removeprefix("overnight: ")
-        keys = (
-            "\nA scheduler doesn't have your shell's keys, and its entry holds none. Put the key in "
-            f'{user_file()}, as anthropic_api_key = "...", openai_api_key or api_key.'
-        )
-        raise BadInput(
-            f"Nothing was scheduled, since the run would fail: {reason}{keys * ('_API_KEY' in reason)}"
-        )
+        raise BadInput(f"Nothing was scheduled, since the run would fail: {reason}")
     return done.stdout.strip()

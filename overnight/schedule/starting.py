@@ -52,17 +52,25 @@ def _log_to(path: Path) -> None:
 async def check(home: "Home", feature: str | None) -> str:
     """The banner of a run that has all it needs. No model is asked."""
     from harness.budget import Purse
+    from harness.providers.endpoints import MissingKey
     from overnight.equipment import banner, open_workshop
     from overnight.run.aftermath import NO_APPRISE
     from overnight.run.dispatch import Scope
     from overnight.run.preflight import checked
+    from overnight.settings import user_file
 
     settings, tip = home.settings, home.tip()
     checked(Scope(features=(feature,) if feature else None), tip)
     if settings.notify and not find_spec("apprise"):
         raise BadInput(NO_APPRISE)
-    async with (
-        open_workshop(home.git, settings, Purse(settings.budget.run_usd), lambda event: None) as shop,
-        shop.gate.sandboxes.open(tip.commit),
-    ):
-        return banner(shop)
+    try:
+        async with (
+            open_workshop(home.git, settings, Purse(settings.budget.run_usd), lambda event: None) as shop,
+            shop.gate.sandboxes.open(tip.commit),
+        ):
+            return banner(shop)
+    except MissingKey as error:
+        raise BadInput(
+            f"{error}\nA scheduler doesn't have your shell's keys, and its entry holds none. Put the key in "
+            f'{user_file()}, as anthropic_api_key = "...", openai_api_key or api_key.'
+        ) from None
