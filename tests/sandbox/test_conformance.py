@@ -145,6 +145,8 @@ async def test_services_start_once_outlive_the_shell_and_show_why_they_failed(bo
     await box.run("sleep 5", 0.05)
     assert (await box.setup()).ok and (await box.serve([web])).ok
     assert await out(box, f"{probe}; cat starts") == "up"
+    await box.stop(web)
+    assert not (await box.run(probe, 20)).ok
     failed = await box.serve([Service(name="db", command="seq 500; echo no space; exit 9", ready="false")])
     assert failed.status == 9 and "no space" in failed.output and "\n17\n" not in failed.output
     assert await out(box, f"grep -c . '{failed.log}'") == "501"
