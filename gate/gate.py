@@ -49,7 +49,7 @@ class Gate:
 
     async def examine(self, tip: Project, claims: Sequence[Claim], commit: str) -> Ruling:
         """Rule on `commit`, which is `tip` with these claims' changes."""
-        cases, merged = [Case(self.git, claim) for claim in claims], Project(self.git, commit)
+        cases, merged = [Case(self.git, claim) for claim in claims], Project.at(self.git, commit)
         if faults := inspect(tip, cases, merged, self.secrets):
             return Ruling(faults=faults)
         demands = await self._demands(tip, cases)

@@ -14,7 +14,7 @@ from sandbox.threads import finish
 
 
 class Berth:
-    """A slot with its guest, which starts up while the files are put in place. No command has run in it."""
+    """A slot with its guest, which starts up while the files are put in place. Nobody has used it yet."""
 
     def __init__(self, git: Git, slot: Slot, channel: Channel) -> None:
         self.slot, self.channel = slot, channel

@@ -7,6 +7,7 @@ import time
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
+LONGEST_TICK_SECONDS = 2
 FOLDER = 0
 """The mark of every folder."""
 Marks = dict[str, int]
@@ -36,11 +37,17 @@ def marks(root: str, paths: Iterable[str]) -> Marks:
     for path in paths:
         status = os.lstat(f"{root}/{path}")
         marked[path], newest = mark(status), max(newest, status.st_ctime_ns)
-    if newest:
-        # File times move in clock ticks, and on some file systems in seconds.
-        tick = 0.011 if newest % 10**9 else 2
-        time.sleep(min(tick, max(0, newest / 1e9 + tick - time.time())))
+    # File times move in clock ticks, and on some file systems in seconds.
+    deadline = time.monotonic() + LONGEST_TICK_SECONDS
+    while newest and _now(root) <= newest and time.monotonic() < deadline:
+        time.sleep(0.001)
     return marked
+
+
+def _now(folder: str) -> int:
+    """The time that its file system gives a change."""
+    os.chmod(folder, stat.S_IMODE(os.lstat(folder).st_mode))
+    return os.lstat(folder).st_ctime_ns
 
 
 def survey(root: str, known: Mapping[str, int], skip: Container[str] = (), *, reset: bool = False) -> Survey:

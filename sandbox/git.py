@@ -197,9 +197,13 @@ class Git:
         )
         return {path: Entry(sys.intern(about[:6]), about.rpartition(" ")[2]) for about, path in rows}
 
+    @property
+    def partial(self) -> bool:
+        return any(self.common.glob("objects/pack/*.promisor"))
+
     def fetch_files(self, commit: str) -> None:
         """Have a partial clone get what it lacks of this commit. git does so in one request for a diff."""
-        if any(self.common.glob("objects/pack/*.promisor")):
+        if self.partial:
             self("diff-tree", "-r", "--shortstat", self("mktree"), commit)
 
     def changes(self, old: str, new: str) -> dict[str, Entry | None]:

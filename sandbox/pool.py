@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -20,7 +21,7 @@ from sandbox.launcher import Launcher, choose
 from sandbox.options import SandboxOptions
 from sandbox.protocol import Sandbox
 from sandbox.slots import Slots, note
-from sandbox.threads import blocking
+from sandbox.threads import blocking, together
 
 VERSIONS = """
 show() { command -v "$1" >/dev/null && said=$("$@" 2>/dev/null) && echo "$1 ${said%%$'\\n'*}"; }
@@ -78,8 +79,8 @@ class Sandboxes:
                 berth = await stack.enter_async_context(spare.use())
             async with self._environment(commit, None if resuming else landed) as environment:
                 berth = berth or await stack.enter_async_context(self._berth(keep, network))
-                await blocking(berth.furnish, commit, environment)
-            box = await self._box(berth, commit, landed, network)
+                await self._furnish(berth, commit, landed, environment)
+            box = await self._box(berth, network)
             if keep is not None:
                 if not resuming:
                     await blocking(berth.slot.keep, keep)
@@ -140,16 +141,22 @@ class Sandboxes:
             async with self._environment(landed, landed) as environment:
                 berth = await stack.enter_async_context(self._berth())
                 await blocking(berth.clean, landed, environment)
+            await self._box(berth)  # Starts its shell.
             yield berth
 
-    async def _box(self, berth: Berth, commit: str, landed: str | None, network: bool = False) -> Box:
+    async def _furnish(self, berth: Berth, commit: str, landed: str | None, environment: Environment) -> None:
+        check_out = partial(berth.furnish, commit, environment)
+        copy_history = partial(self._history.add, commit, landed)
+        if self._git.partial:  # Checking out fetches the files that the history is to hold.
+            await blocking(check_out)
+            await blocking(copy_history)
+        else:
+            await together(check_out, copy_history)
+        meta = self._launcher.places(berth.slot.path)["meta"]
+        await blocking(berth.slot.show_history, commit, self._history.shallow, self._launcher.objects, meta)
+
+    async def _box(self, berth: Berth, network: bool = False) -> Box:
         places = self._launcher.places(berth.slot.path)
-
-        def show_history() -> None:
-            self._history.add(commit, landed)
-            berth.slot.show_history(commit, self._history.shallow, self._launcher.objects, places["meta"])
-
-        await blocking(show_history)
         box = Box(berth.channel, berth.checkout, places, self._setup_seconds, self._launcher.network)
         await box.begin(network=network)
         return box
@@ -158,8 +165,8 @@ class Sandboxes:
         async with self._slots.take() as slot:
             async with self._launcher.launch(slot.path) as channel:
                 berth = Berth(self._git, slot, channel)
-                await blocking(berth.furnish, landed, Environment())
-                box = await self._box(berth, landed, landed)
+                await self._furnish(berth, landed, landed, Environment())
+                box = await self._box(berth)
                 folders = await harvest(box, berth.checkout, portable=self._backend.confined)
             if folders:
                 await blocking(self._environments.store, slot.path, folders, path)

@@ -31,3 +31,10 @@ async def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
         return await finish(asyncio.to_thread(function, *args, **kwargs))
     except OSError as error:
         raise MachineFault(f"The sandbox failed: {error}") from error
+
+
+async def together(*functions: Callable[[], object]) -> None:
+    """`blocking` for each, side by side. All come to their end before an error is raised."""
+    for result in await finish(asyncio.gather(*map(blocking, functions), return_exceptions=True)):
+        if isinstance(result, BaseException):
+            raise result
