@@ -65,7 +65,7 @@ def work(
 
     def script(request: Request) -> Answer:
         if ours(request) and request.step == len(steps):
-            held.append(here.memory())
+            held.append(here.memory().own)
         if not peer:
             return builder(request)
         going = ours(request) and request.step < len(steps)

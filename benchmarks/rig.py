@@ -36,6 +36,13 @@ class Took(NamedTuple):
     """Of its largest process."""
 
 
+class Held(NamedTuple):
+    """MiB, with shared pages counted once."""
+
+    own: float
+    pytest: float
+
+
 class Rig:
     """An empty home, a repository and a scripted model. Commands get no variable but those named here."""
 
@@ -76,14 +83,20 @@ class Rig:
     def overnight(self, *arguments: object, status: int = 0) -> Took:
         return self.run(*OVERNIGHT, *map(str, arguments), status=status)
 
-    def memory(self) -> float:
-        """The MiB that the running command and all its descendants hold now. Shared pages count once."""
+    def memory(self) -> Held:
+        """What the running command and all its descendants hold now."""
         pids = [self.pid]
         for pid in pids:
             for children in Path(f"/proc/{pid}/task").glob("*/children"):
                 with suppress(OSError):
                     pids += map(int, children.read_text().split())
-        return sum(mib(pid, "smaps_rollup", "Pss") for pid in pids)
+        held = {False: 0.0, True: 0.0}
+        for pid in pids:
+            with suppress(OSError):
+                held[b"\0pytest\0" in Path(f"/proc/{pid}/cmdline").read_bytes()] += mib(
+                    pid, "smaps_rollup", "Pss"
+                )
+        return Held(own=held[False], pytest=held[True])
 
     def project(self, *, features: int, landed: int = 0, files: int = 0, commits: int = 0) -> None:
         """An initialised project, with a history that is written straight into git."""
