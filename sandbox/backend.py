@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -103,7 +104,8 @@ async def spawn(command: Sequence[str], variables: Mapping[str, str], slot: Path
         except TimeoutError:
             process.kill()
             await process.wait()
-        with (slot / "errors").open("rb") as errors:
+        with suppress(FileNotFoundError), (slot / "errors").open("rb") as errors:
             return decode(errors.read(4000)).strip()
+        return ""
 
     return Line(reader, writer, stop)

@@ -9,7 +9,7 @@ from sandbox.checkout import Checkout
 from sandbox.environments import Environment
 from sandbox.errors import MachineFault
 from sandbox.git import Git
-from sandbox.slots import Slot
+from sandbox.slots import Slot, stands
 from sandbox.threads import finish
 
 
@@ -21,11 +21,17 @@ class Berth:
         self.checkout = Checkout(git, slot.path / "repo", slot.path / "git")
         self._environment: Environment | None = None
 
+    @property
+    def sound(self) -> bool:
+        return self.channel.open and stands(self.slot.held)
+
     def clean(self, commit: str, environment: Environment, *, exactly: bool = False) -> None:
         """Undo what the slot's last user did. This is the part that has to look at every file."""
         self.checkout.reset(commit, environment.installed, exactly=exactly)
         whole = environment.put_in(self.slot.path, self.checkout.marks)
-        self._environment = environment if whole else None
+        # Where this commit tracks files among the installed ones, a switch would remove those.
+        apart = not self.checkout.marks.keys() & environment.installed
+        self._environment = environment if whole and apart else None
 
     def furnish(self, commit: str, environment: Environment) -> None:
         if self.slot.resumed:
@@ -48,7 +54,7 @@ class Spare:
         """None if it failed. Whoever then opens a sandbox meets the cause, and reports it."""
         try:
             await asyncio.wait((self._ready, self._holding), return_when=asyncio.FIRST_COMPLETED)
-            yield self._ready.result() if self._ready.done() and self._ready.result().channel.open else None
+            yield self._ready.result() if self._ready.done() and self._ready.result().sound else None
         finally:
             await self.close()
 

@@ -23,7 +23,7 @@ SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.splitIndex=false"),
     # A user's own choices here would change what is read from history, or garble what is written to it.
     *("log.showSignature=false", "log.follow=false", "log.showRoot=true", "grep.patternType=basic"),
-    *("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),
+    *("i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8", "core.useReplaceRefs=false"),
 )
 SAFE = tuple(word for setting in SETTINGS for word in ("-c", setting))
 CHANGES = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")

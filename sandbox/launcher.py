@@ -98,7 +98,7 @@ class Launcher:
     @asynccontextmanager
     async def launch(self, slot: Path, *, network: bool = False) -> AsyncIterator[Channel]:
         await blocking(_clear, slot)
-        await blocking(self._history.hold)
+        await blocking(self._history.begin)
         places = self.places(slot)
         mounts = {path: path for path in self._mounts} | {OBJECTS: str(self._history.objects)}
         variables = {**VARIABLES, **self._indexes.variables, **self._backend.variables}

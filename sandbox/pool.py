@@ -40,7 +40,7 @@ class Sandboxes:
         self._git, self._setup_seconds = git, setup_seconds
         self._slots = Slots(git.common)
         self.backend, self._backend = choose(git, self._slots.cache, options)
-        self._history = History(git, self._slots.path / "git-history")
+        self._history = History(git, self._slots)
         self._launcher = Launcher(git, self._history, self._backend, options)
         self._environments = Environments(git, self._slots, options.cache_gb * 2**30)
         self._toolchain = ""
@@ -59,7 +59,7 @@ class Sandboxes:
                 await self._spare.close()
         finally:
             await self._launcher.close()
-            self._history.close()
+            await blocking(self._history.close)
 
     @asynccontextmanager
     async def open(
@@ -79,7 +79,7 @@ class Sandboxes:
                 berth = await stack.enter_async_context(spare.use())
             async with self._environment(commit, None if resuming else landed) as environment:
                 berth = berth or await stack.enter_async_context(self._berth(keep, network))
-                await self._furnish(berth, commit, landed, environment)
+                await self._furnish(berth, commit, environment)
             box = await self._box(berth, network)
             if keep is not None:
                 if not resuming:
@@ -144,9 +144,9 @@ class Sandboxes:
             await self._box(berth)  # Starts its shell.
             yield berth
 
-    async def _furnish(self, berth: Berth, commit: str, landed: str | None, environment: Environment) -> None:
+    async def _furnish(self, berth: Berth, commit: str, environment: Environment) -> None:
         check_out = partial(berth.furnish, commit, environment)
-        copy_history = partial(self._history.add, commit, landed)
+        copy_history = partial(self._history.add, commit)
         if self._git.partial:  # Checking out fetches the files that the history is to hold.
             await blocking(check_out)
             await blocking(copy_history)
@@ -165,7 +165,7 @@ class Sandboxes:
         async with self._slots.take() as slot:
             async with self._launcher.launch(slot.path) as channel:
                 berth = Berth(self._git, slot, channel)
-                await self._furnish(berth, landed, landed, Environment())
+                await self._furnish(berth, landed, Environment())
                 box = await self._box(berth)
                 folders = await harvest(box, berth.checkout, portable=self._backend.confined)
             if folders:

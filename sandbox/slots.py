@@ -7,7 +7,7 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -38,6 +38,11 @@ def lock(folder: Path, *, shared: bool = False) -> IO[bytes] | None:
     return None
 
 
+def stands(held: IO[bytes]) -> bool:
+    """Whether a lock is still there, and has not gone with the cache folder."""
+    return os.fstat(held.fileno()).st_nlink > 0
+
+
 async def _await_lock(folder: Path) -> IO[bytes]:
     # Whoever prunes holds it for a moment.
     for _ in range(100):
@@ -65,8 +70,8 @@ def note(path: Path) -> str | None:
 
 
 class Slot:
-    def __init__(self, path: Path, *, resumed: bool) -> None:
-        self.path, self.resumed = path, resumed
+    def __init__(self, path: Path, held: IO[bytes], *, resumed: bool) -> None:
+        self.path, self.held, self.resumed = path, held, resumed
         for name in (*WRITABLE, "meta", "control"):
             (path / name).mkdir(parents=True, exist_ok=True)
             os.close(files.enter(str(path / name)))
@@ -74,7 +79,7 @@ class Slot:
     def keep(self, name: str) -> None:
         save(self.path / "keep", name)
 
-    def show_history(self, commit: str, shallow: list[str], objects: str, meta: str) -> None:
+    def show_history(self, commit: str, shallow: Collection[str], objects: str, meta: str) -> None:
         """Give git inside a folder of its own: HEAD and the objects, but no config, remote or hook."""
         view = self.path / "meta/git"
         files.empty(view)
@@ -103,15 +108,16 @@ class Slots:
         kept = None if keep is None else self.kept().get(keep)
         with ExitStack() as stack:
             try:
-                path, held = (kept, await _await_lock(kept)) if kept else self._free(kind)
+                path, held = (kept, await _await_lock(kept)) if kept else self.free(kind)
                 stack.enter_context(held)
                 (self.path / "repository").write_bytes(os.fsencode(self.repository))
-                slot = Slot(path, resumed=bool(kept))
+                slot = Slot(path, held, resumed=bool(kept))
             except OSError as error:
                 raise MachineFault(f"No sandbox can be made in {self.cache}: {error}") from error
             yield slot
 
-    def _free(self, kind: str) -> tuple[Path, IO[bytes]]:
+    def free(self, kind: str) -> tuple[Path, IO[bytes]]:
+        """The first folder of this kind that is not in use, and its lock."""
         for number in itertools.count():
             path = self.path / f"{kind}-{number}"
             if not (path / "keep").exists() and (held := lock(path)):
@@ -130,7 +136,7 @@ class Slots:
             (path / "keep").unlink(missing_ok=True)
 
     def prune(self) -> None:
-        """Drop spare slots, and all that belongs to a repository that is gone or long unused."""
+        """Drop spare slots, what killed runs left, and all of a repository that is gone or long unused."""
         for folder in self.cache.glob("*/"):
             # Another process may be pruning too.
             with suppress(OSError):
@@ -139,6 +145,7 @@ class Slots:
                 idle = time.time() - (folder / "repository").stat().st_mtime > IDLE_DAYS * 86400
                 for path in {folder / entry.name.partition(".")[0] for entry in folder.glob("*-*")}:
                     spare = path.name.startswith("slot-") and int(path.name[5:]) >= IDLE_SLOTS
+                    spare |= path.name.startswith("history-")
                     if (gone or idle or spare) and (held := lock(path)):
                         with held:
                             if gone or not (path / "keep").exists():

@@ -6,6 +6,7 @@ from the module that their own source names, so callers still use only the publi
 
 import ast
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -16,7 +17,8 @@ VENDORS = ("anthropic", "openai")
 
 
 def import_sdk(vendor: str) -> ModuleType:
-    if _Finder not in sys.meta_path:
+    # An SDK sets up its debug log only when it is imported whole.
+    if _Finder not in sys.meta_path and not os.environ.get(f"{vendor.upper()}_LOG"):
         sys.meta_path.insert(0, _Finder)
     return importlib.import_module(vendor)
 

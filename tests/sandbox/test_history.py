@@ -1,8 +1,11 @@
 """What git can read in a sandbox."""
 
+from pathlib import Path
+
 import pytest
 
 from sandbox import history
+from sandbox.errors import MachineFault
 from sandbox.git import Git
 from tests.sandbox.project import Project, out
 
@@ -28,6 +31,7 @@ async def test_a_commit_that_was_rewritten_away_is_forgotten(wrapped):
     start, leaked = wrapped.head, wrapped.commit({"key": "private-key"})
     async with wrapped.open(landed=leaked) as box:
         assert "private-key" in await out(box, EVERYTHING)
+    assert not list(Path.home().rglob("*.pack"))
     wrapped.sh(f"git reset -q --hard {start}")
     async with wrapped.open(landed=wrapped.commit({"key": "none"})) as box:
         assert "private-key" not in await out(box, EVERYTHING)
@@ -52,9 +56,43 @@ async def test_a_partial_clone_shows_what_it_has(wrapped, tmp_path, lacking, com
     wrapped.sh("git config uploadpack.allowFilter true")
     wrapped.sh(f'git clone -q --filter={lacking} "file://$PWD" "{tmp_path}/a:b"')
     wrapped.git = Git.find(tmp_path / "a:b")
+    async with wrapped.sandboxes() as pool:
+        async with pool.open(wrapped.head) as box:
+            assert await out(box, "git rev-list --count HEAD") == commits
+            assert "-three\n+four" in await out(box, "echo four >lib/deep/a.txt; git diff")
+        async with pool.open(wrapped.git.resolve("HEAD~")) as box:
+            assert "-two\n+four" in await out(box, "git log >&2; echo four >lib/deep/a.txt; git diff")
+
+
+async def test_commits_from_beyond_a_cut_are_copied_when_they_are_opened(wrapped, monkeypatch):
+    monkeypatch.setattr(history, "DEPTH", 2)
+    git, commits = wrapped.git, [wrapped.commit({"app.txt": f"{number}\n"}) for number in range(9)]
+    fork = git.commit(git.edit(commits[4], {"new": "1"}), [commits[4]], "A fork")
+    async with wrapped.sandboxes() as pool:
+        for commit in (commits[8], commits[7], fork, commits[0]):
+            async with pool.open(commit) as box:
+                assert "+more" in await out(box, "git log -p && echo more >>app.txt && git diff")
+
+
+async def test_a_commit_can_be_opened_once_it_has_arrived(wrapped, tmp_path):
+    wrapped.sh(f'git clone -q . "{tmp_path}/behind"')
+    wrapped.git, source = Git.find(tmp_path / "behind"), wrapped.git
+    ahead = source.commit(source.edit(wrapped.head, {"new": "1"}), [wrapped.head], "Ahead")
+    source("update-ref", "refs/heads/main", ahead)
+    async with wrapped.sandboxes() as pool:
+        with pytest.raises(MachineFault):
+            async with pool.open(ahead):
+                pass
+        wrapped.git("fetch", "-q")
+        async with pool.open(ahead) as box:
+            assert await out(box, "git log --format=%s") == "Ahead\nWork"
+
+
+async def test_a_replaced_commit_is_opened_as_it_is(wrapped):
+    first = wrapped.head
+    wrapped.git("replace", first, wrapped.git.commit(wrapped.git.edit(first, {"x": "1"}), [], "Another"))
     async with wrapped.open() as box:
-        assert await out(box, "git rev-list --count HEAD") == commits
-        assert "-three\n+four" in await out(box, "echo four >lib/deep/a.txt; git diff")
+        assert await out(box, "ls; git status -s") == "app.txt\ninit.sh\nlib"
 
 
 async def test_a_repository_may_name_its_objects_by_sha256(wrapped, tmp_path, monkeypatch):

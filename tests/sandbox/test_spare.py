@@ -1,6 +1,7 @@
 """While a session is open, the next sandbox is made ready ahead of its use."""
 
 import asyncio
+import shutil
 from pathlib import Path
 
 from tests.sandbox.project import eventually, out
@@ -53,3 +54,21 @@ async def test_one_that_died_or_whose_commit_is_gone_costs_nothing_but_time(wrap
         wrapped.sh("git gc -q --prune=now")
         async with pool.open(wrapped.commit({"b": "2"}), landed=base) as box:
             assert await out(box, "ls; git status -s") == "app.txt\nb\ninit.sh\nlib"
+
+
+async def test_files_that_an_earlier_commit_tracked_in_the_environment_stay_installed(wrapped):
+    git, base = wrapped.git, wrapped.commit({"init.sh": INIT})
+    careless = git.commit(git.edit(base, {".venv/tool": "1\n"}), [base], "With its environment")
+    async with wrapped.sandboxes() as pool, pool.open(base, landed=base, keep="session"):
+        for commit in (careless, base, base):
+            async with pool.open(commit, landed=base) as box:
+                assert await out(box, "cat .venv/tool") == "1"
+
+
+async def test_the_cache_folder_may_be_deleted_while_it_waits(wrapped):
+    async with wrapped.sandboxes() as pool:
+        async with pool.open(wrapped.head, landed=wrapped.head, keep="session"):
+            await spare_of(pool)
+        shutil.rmtree(Path.home() / ".cache")
+        async with pool.open(wrapped.head) as box:
+            assert await out(box, "cat app.txt; git log --format=%s") == "one\nWork"
