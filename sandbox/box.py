@@ -6,6 +6,7 @@ import os
 import shlex
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -113,6 +114,11 @@ class Box:
 
     async def changed(self) -> list[str]:
         return await self._paused(self._checkout.changed)
+
+    async def differences(self, old: str, new: str) -> list[str]:
+        with suppress(MachineFault):
+            return list(await blocking(self._checkout.repository.changes, old, new))
+        return []
 
     async def _paused(self, work: Callable[[], T]) -> T:
         """Work on the files from the host, while no background job can swap a folder for a link."""

@@ -23,7 +23,7 @@ class Checkout:
     def __init__(self, repository: Git, root: Path, private: Path) -> None:
         self.root, self.index = str(root), private / "index"
         self._private, self._record = private, private / "marks"
-        self._repository, self._git = repository, PrivateGit(repository, root, private)
+        self.repository, self._git = repository, PrivateGit(repository, root, private)
         self.commit = ""
         self.base = ""
         """What was last checked out, and what the index holds: a commit or a tree."""
@@ -41,7 +41,7 @@ class Checkout:
                 return self._reset(commit if exactly else self.base, spare)
         except MachineFault:
             pass  # Git may have collected the commit that was here before.
-        self._repository.fetch_files(commit)
+        self.repository.fetch_files(commit)
         files.empty(self.root)
         self._begin(commit)
         return self._reset(commit, spare)
@@ -128,7 +128,7 @@ class Checkout:
 
     def _differences(self, tree: str) -> dict[str, str]:
         """The mode that `tree` has at each path where it differs from the base."""
-        changes = self._repository.changes(self.base, tree)
+        changes = self.repository.changes(self.base, tree)
         return {path: entry.mode if entry else DELETED for path, entry in changes.items()}
 
     def _survey(self) -> files.Survey:

@@ -68,3 +68,6 @@ class Sandbox(Protocol):
 
     async def changed(self) -> list[str]:
         """Tracked files that differ from the commit that was opened."""
+
+    async def differences(self, old: str, new: str) -> list[str]:
+        """The files in which two snapshots differ. Empty if this clone lacks the older one."""

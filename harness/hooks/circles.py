@@ -82,10 +82,6 @@ class Circles(Hook):
         reruns = turn.count(f"reran {asked} {failure} {tree}")
         if before == tree:
             return judge(reruns, RERUNS, f"{same}, with no file changed. It ends: {how}")
-        paths = await self._changed(before, tree)
+        paths = (await self.box.differences(before, tree))[:100] or ["the files"]
         edits, path = max((turn.count(f"edited {path} {failure}"), path) for path in paths)
         return judge(edits, EDITS, f"{same}, and edits to {path} made no difference. It ends: {how}")
-
-    async def _changed(self, old: str, new: str) -> list[str]:
-        listed = await self.box.run(f"git -c core.quotePath=false diff-tree -r --name-only {old} {new}", 30)
-        return (listed.ok and listed.output.splitlines()[:100]) or ["the files"]
