@@ -4,6 +4,7 @@ import posixpath
 import re
 import secrets
 import shlex
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -158,7 +159,8 @@ def _evidence(result: Result, cases: list[Case] | None) -> TestRun:
     messages: dict[str, str] = {}
     for case in cases:
         if case.real:
-            tests[case.id] = max(case.outcome, tests.get(case.id, "passed"), key=WORST_LAST.index)
+            # The gate remembers many runs, with much the same tests in each.
+            tests[sys.intern(case.id)] = max(case.outcome, tests.get(case.id, "passed"), key=WORST_LAST.index)
         if case.message:
             messages.setdefault(case.id, case.message)
     return TestRun(
