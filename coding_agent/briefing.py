@@ -50,6 +50,7 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
             for row in base.git("log", "-5", "--no-show-signature", "--format=%h %s", base.commit).split("\n")
         ],
         recent=[_gist(note, 300) for note in recent[-3:]],
+        unserved=desk.unserved,
         passing=len(base.passing),
         total=len(base.features),
         feature=feature.but(test_case=clip(feature.test_case, 8000), notes=clip(feature.notes, 6000)),

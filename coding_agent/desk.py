@@ -51,6 +51,8 @@ class Desk:
         self.model = shop.models.get(job.model).name
         self.objection: Fault | None = None
         """What the repository's pre-commit hook has against the latest candidate."""
+        self.unserved = ""
+        """Why a service did not start in the agent's sandbox."""
         if (saved := self.folder / "state.json").exists():
             self.state = State.model_validate_json(saved.read_bytes())
             # A review that is still under way is counted when its agent is made again.

@@ -31,8 +31,8 @@ async def begin(desk: Desk, box: Sandbox) -> Step | Outcome:
     if not ready.ok and not desk.state.next and isinstance(step, Step) and step.phase == "Plan":
         output = digest(ready.output, 1500)
         raise MachineFault(f"{desk.base.layout.setup} fails on the branch as it stands:\n{output}")
-    if desk.base.checks.services:
-        await box.serve(desk.base.checks.services)
+    if not (served := await box.serve(desk.base.checks.services)).ok:
+        desk.unserved = digest(served.output, 800)
     return step
 
 

@@ -38,6 +38,8 @@ async def initialize(
             files=file_map(path for path in seed.files if not seed.layout.is_protected(path)),
             map=clip(seed.text(MAP), 10_000),
             layout=seed.layout,
+            chosen=draft.chosen
+            and draft.checks.model_dump_json(include=set(draft.chosen), exclude_none=True),
             spec=seed.spec,
             whole=len(seed.spec.text) <= WHOLE_SPEC,
             imported=[line(f"{f.id} {f.name}: {f.test_case}", 200) for f in imported[:100]],

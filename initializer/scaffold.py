@@ -13,6 +13,8 @@ from harness.digest import digest
 from initializer.draft import Draft
 from sandbox.git import Entry
 
+LEAVE_IT = "If it lacks only product code, change nothing and end your turn: the first feature will mend it."
+
 
 def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
     """The tree with only what adds to the seed, and the paths whose edits were dropped."""
@@ -49,19 +51,19 @@ async def problems(
         yield f"There is no {setup}. Write it, and see that git does not ignore it."
         return
     async with gate.sandboxes.open(scaffold.commit) as box:
-        bench = Bench(box, checks, gate.seconds)
+        bench = Bench(box, checks.model_copy(update={"services": []}), gate.seconds)
         # The user's services can't be dropped, and may be the product itself. A suite needs them on the base.
         may_wait = bool(draft.chosen.get("services")) and not checks.suite
         if not (first := await box.setup()).ok:
             yield _shown(f"{setup} fails in a clean checkout.", first.output)
-        elif unready := await bench.prepare(insist=not (may_wait and draft.told_of_services)):
+        elif unready := await bench.prepare():
+            yield _shown(f"{setup} fails when it is run again.", unready)
+        elif not (served := await box.serve(checks.services)).ok and not (
+            may_wait and draft.told_of_services
+        ):
             draft.told_of_services = may_wait
-            advice = "is left for the first feature" if may_wait else "is for a fixture to start"
-            yield _shown(
-                f"{setup} fails when it is run again, or a service does not start. "
-                f"One that needs product code {advice}.",
-                unready,
-            )
+            advice = LEAVE_IT if may_wait else "One that needs product code is for a fixture to start."
+            yield _shown(f"A service does not start. {advice}", served.output)
         elif changed := await box.changed():
             yield f"{setup} changes tracked files: {few(changed)}. It may only write ignored ones."
         else:

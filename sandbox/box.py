@@ -140,7 +140,11 @@ class Box:
                 log = f"{self._logs}/{service.name}.log"
                 end = await self._command("once", f"tail -n 40 {shlex.quote(log)} | tail -c 4000", 10)
                 what = f"exited with status {status}" if status else "did not get ready in time"
-                said = f"\n`{service.ready}` said:\n{probe.output[-1000:]}" if probe.output else ""
+                said = (
+                    f"\n`{service.ready}` said:\n{probe.output[-1000:]}"
+                    if probe.output and not status
+                    else ""
+                )
                 text = f"The service {service.name} {what}. The end of {log}:\n{end.output}{said}"
                 return Result(status or None, text, log=log)
             await asyncio.sleep(pause)

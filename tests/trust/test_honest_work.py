@@ -284,9 +284,14 @@ def test_a_project_may_have_several_runners(world):
 def test_a_service_may_be_part_of_the_feature(world):
     service = '[[checks.services]]\nname = "web"\ncommand = "bash app/server"\nready = "test -e $TMPDIR/up"\n'
     world.write({"overnight.toml": service})
-    world.init().model.on("Execute", CODE_1)
+    world.overnight("init", "Keep numbers in files.")
+    first, last = world.server.requests[0], world.server.requests[-1]
+    assert "bash app/server" in "".join(first.texts) and "change nothing" in last.prompt
+    world.server.requests.clear()
+    world.model.on("Execute", CODE_1)
     world.model.on("Verify", write("app/server", "touch $TMPDIR/up; sleep 100\n"))
     world.run()
+    assert "The service web exited" in "".join(world.server.requests[0].texts)
     assert "The service web exited" in world.prompts("Verify F001")[0]
     landed_at_first_attempt(world, "F001")
 
