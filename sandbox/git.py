@@ -28,13 +28,8 @@ SETTINGS = (
 SAFE = tuple(word for setting in SETTINGS for word in ("-c", setting))
 CHANGES = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")
 IMPORT = (
-    "-c",
-    "core.ignoreCase=false",
-    "-c",
-    "fastimport.unpackLimit=100",
-    "fast-import",
-    "--quiet",
-    "--done",
+    *("-c", "core.ignoreCase=false", "-c", "fastimport.unpackLimit=100"),
+    *("fast-import", "--quiet", "--done"),
 )
 # It lists the root of a commit that is then given up, so no ref is written.
 EDIT = b"""\
@@ -140,7 +135,8 @@ class Git:
     def output(self, *args: str, input: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
         done = self.attempt(*args, input=input, env=env)
         if done.returncode:
-            raise MachineFault(f"git {args[0]} failed: {decode(done.stderr).strip()}")
+            command = next(word for word in args if word != "-c" and "=" not in word)
+            raise MachineFault(f"git {command} failed: {decode(done.stderr).strip()}")
         return done.stdout
 
     def __call__(self, *args: str, input: bytes = b"", env: Mapping[str, str] = {}) -> str:
