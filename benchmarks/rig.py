@@ -90,12 +90,13 @@ class Rig:
             for children in Path(f"/proc/{pid}/task").glob("*/children"):
                 with suppress(OSError):
                     pids += map(int, children.read_text().split())
-        held = {False: 0.0, True: 0.0}
+        held, first = {False: 0.0, True: 0.0}, Path(f"/proc/{self.pid}/cmdline").read_bytes()
         for pid in pids:
             with suppress(OSError):
-                held[b"\0pytest\0" in Path(f"/proc/{pid}/cmdline").read_bytes()] += mib(
-                    pid, "smaps_rollup", "Pss"
-                )
+                command = Path(f"/proc/{pid}/cmdline").read_bytes()
+                # Between vfork and exec, a child reports its parent's memory as its own.
+                if pid == self.pid or command != first:
+                    held[b"\0pytest\0" in command] += mib(pid, "smaps_rollup", "Pss")
         return Held(own=held[False], pytest=held[True])
 
     def project(self, *, features: int, landed: int = 0, files: int = 0, commits: int = 0) -> None:
