@@ -58,11 +58,7 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
         dependents=[clip(f"{other.id} {other.name}: {other.test_case}", 700) for other in dependents[:5]],
         lessons=[f"{note.what}: {clip(note.text, 2500)}" for note in lessons[-3:]],
     )
-    return [await overview(desk, box), particular]
-
-
-async def overview(desk: Desk, box: Sandbox) -> str:
-    return await project_overview(desk.shop, desk.base, box)
+    return [await project_overview(desk.shop, base, box), particular]
 
 
 async def project_overview(shop: Workshop, base: Project, box: Sandbox, *, author: bool = True) -> str:

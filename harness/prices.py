@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from harness.messages import Usage
+from harness.providers.endpoints import VENDORS
 from sandbox.options import Options
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
-VENDORS = ("anthropic", "openai")
 OPENAI_OUTPUT_TOKENS = 128_000
 # What a restart is taken to cost, and how many steps then gain by it.
 RESTART = Usage(cache_write=50_000, output=10_000)

@@ -194,6 +194,13 @@ class Git:
         return {path: Entry(sys.intern(about[:6]), about.rpartition(" ")[2]) for about, path in rows}
 
     @property
+    def shallow(self) -> list[str]:
+        """The commits at which this clone's history is cut off."""
+        with suppress(FileNotFoundError):
+            return (self.common / "shallow").read_text().split()
+        return []
+
+    @property
     def partial(self) -> bool:
         return any(self.common.glob("objects/pack/*.promisor"))
 

@@ -58,7 +58,7 @@ class History:
             if commit not in self._opened:
                 self._copy(commit)
                 self._opened.append(commit)
-                self.shallow |= set((slots.note(self._git.common / "shallow") or "").split())
+                self.shallow |= set(self._git.shallow)
                 if len(list(self.objects.glob("pack/*.pack"))) > MOST_PACKS:
                     self._own(commit).run("repack", "--geometric=2", "-dnq")
 

@@ -17,6 +17,7 @@ from sandbox.errors import BadInput
 PROVIDERS = ("anthropic", "openai", "chat", "ollama")
 DEFAULT_MODELS = {"anthropic": "anthropic:claude-opus-5-6", "openai": "openai:gpt-6.2-sol"}
 VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+VENDORS = tuple(VENDOR_URLS)
 OLLAMA_PORT = 11434
 FORMS = "Write anthropic:ID, openai:ID, ollama:ID, or chat:ID with --base-url."
 

@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
 
-VENDORS = ("anthropic", "openai")
+from harness.providers.endpoints import VENDORS
 
 
 def import_sdk(vendor: str) -> ModuleType:

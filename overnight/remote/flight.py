@@ -167,14 +167,13 @@ class Flight:
         parents, works = [job.base, *filter(None, [record.checkpoint])], [job.work] if job.work else []
         commit = await blocking(wrap, self.git, parents, works)
         parcel, pack = await blocking(route.send, commit, has=hello.has, push=bool(route.remotes))
-        shallow = self.git.common / "shallow"
         grant = Grant(
             sender=hello.sender,
             usd=order.share_usd - self.spent,
             seconds=purse.deadline - time.time() if purse.deadline < math.inf else None,
             parcel=parcel,
             checkpoint=record.checkpoint,
-            shallow=shallow.read_text().split() if shallow.exists() else [],
+            shallow=self.git.shallow,
         )
         await self.mailbox.send_packed(grant, pack)
         record.answered.append(hello.sender)

@@ -61,9 +61,8 @@ class Serving:
                 return None
             grant, pack = answer
             if grant.shallow:
-                cut = git.common / "shallow"
-                known = cut.read_text().split() if cut.exists() else []
-                save(cut, "".join(f"{commit}\n" for commit in dict.fromkeys([*known, *grant.shallow])))
+                cut = dict.fromkeys([*git.shallow, *grant.shallow])
+                save(git.common / "shallow", "".join(f"{commit}\n" for commit in cut))
             await blocking(self.route.receive, grant.parcel, pack)
             git("update-ref", NEWEST, self.job.base)
         return grant

@@ -93,8 +93,8 @@ def answer(tip: Project, id: str, text: str) -> Change:
 
 
 def _label(tip: Project, feature: Feature) -> str:
-    notes = read_notes(tip.text(tip.layout.progress))
-    ends = [note.what for note in notes if note.feature == feature.id and note.what in ("asked", "failed")]
+    notes = read_notes(tip.text(tip.layout.progress), feature.id)
+    ends = [note.what for note in notes if note.what in ("asked", "failed")]
     return "Question" if ends[-1:] == ["asked"] else "It was blocked"
 
 
