@@ -1,50 +1,76 @@
-"""Whole runs on a project of 5,000 files: 515 features in turn, and 8 jobs against 1.
+"""Whole runs on a project of 5,000 files: feature 500 against feature 20, and 8 jobs against 1.
 
 python -m benchmarks.nights
 """
 
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from threading import Semaphore
 
 from benchmarks.rig import rig, table
 from tests.model_server import Answer, Request
 from tests.toy import Pytest
 
 FILES = 5000
-MARKS, AROUND, THINKING_SECONDS = (20, 500), 15, 0.2
+MARKS, AROUND, THINKING_SECONDS = (20, 500), 18, 0.2
 JOBS, FEATURES_PER_JOB, REPLY_SECONDS = (1, 8), 4, 4
 
 
-def long_night() -> None:
-    """A feature's own time runs from its first request to the next feature's, less the server's time.
+def night(mark: int, ours: Semaphore, theirs: Semaphore) -> tuple[list[float], float]:
+    """A run up to just past this feature: its medians there, and its peak memory.
 
-    Near the marks, the model takes a moment over every other feature. Otherwise it answers at once.
+    Near the mark it takes turns with the other run, three features at a time, so that both meet the same
+    machine. The first of the three gains from the wait and is not counted. Over the second, the model takes
+    a moment. Otherwise it answers at once.
     """
-    slow, instant = ({mark: range(mark - AROUND + odd, mark + AROUND, 2) for mark in MARKS} for odd in (0, 1))
+    last = mark + AROUND
+    slow, instant = (range(mark - AROUND + place, last, 3) for place in (1, 2))
     with rig() as here:
 
         def script(request: Request) -> Answer:
-            thinks = any(int(request.feature[1:]) in numbers for numbers in slow.values())
-            here.server.delay = THINKING_SECONDS * thinks
+            number = int(request.feature[1:])
+            if _opens(request) and (number + 1 in slow or number == last):
+                theirs.release()
+                ours.acquire()
+            here.server.delay = THINKING_SECONDS * (number in slow)
             return here.model(request)
 
         here.server.script = script
-        here.project(features=MARKS[-1] + AROUND, files=FILES)
-        took = here.overnight("run", "--jobs", 1)
+        ours.acquire()
+        try:
+            here.project(features=MARKS[-1] + AROUND, files=FILES)
+            took = here.overnight("run", "--jobs", 1, "--sessions", last)
+        finally:
+            theirs.release(AROUND)
         requests = here.server.requests
-    starts = [at for at, request in enumerate(requests) if (request.phase, request.step) == ("Plan", 0)]
+    # A feature's own time runs from its first request to the next feature's, less the server's time.
+    starts = [at for at, request in enumerate(requests) if _opens(request)]
     gaps = [after.received - before.answered for before, after in pairwise(requests)]
     seconds = [sum(gaps[start:end]) for start, end in pairwise(starts)]
     sizes = [requests[start].usage.prompt for start in starts]
-    rows = []
-    for name, values, numbers, form in (
-        (f"Own time per feature, at {THINKING_SECONDS} s a reply, s", seconds, slow, ".2f"),
-        ("... with a model that answers at once, s", seconds, instant, ".2f"),
-        ("First request, tokens", sizes, slow, ",.0f"),
-    ):
-        early, late = (statistics.median(values[n - 1] for n in numbers[mark]) for mark in MARKS)
-        rows.append([name, f"{early:{form}}", f"{late:{form}}", f"{late / early:.2f}"])
-    rows.append(["Peak memory of the whole run, MiB", "", f"{took.peak_mib:.0f}", ""])
+    measures = (seconds, slow), (seconds, instant), (sizes, slow)
+    return [statistics.median(values[n - 1] for n in numbers) for values, numbers in measures], took.peak_mib
+
+
+def _opens(request: Request) -> bool:
+    return (request.phase, request.step) == ("Plan", 0)
+
+
+def long_night() -> None:
+    turns = Semaphore(0), Semaphore(1)
+    with ThreadPoolExecutor() as pool:
+        (early, early_mib), (late, late_mib) = pool.map(night, MARKS, turns, reversed(turns))
+    forms = {
+        f"Own time per feature, at {THINKING_SECONDS} s a reply, s": ".2f",
+        "... with a model that answers at once, s": ".2f",
+        "First request, tokens": ",.0f",
+    }
+    rows = [
+        [name, f"{before:{form}}", f"{after:{form}}", f"{after / before:.2f}"]
+        for (name, form), before, after in zip(forms.items(), early, late, strict=True)
+    ]
+    rows.append(["Peak memory of the whole run, MiB", f"{early_mib:.0f}", f"{late_mib:.0f}", ""])
     table(["", *(f"Feature {mark}" for mark in MARKS), "Ratio"], rows)
 
 
