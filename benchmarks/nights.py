@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from threading import Semaphore
 
-from benchmarks.rig import rig, table
+from benchmarks.rig import own_seconds, rig, table
 from tests.model_server import Answer, Request
 from tests.toy import Pytest
 
@@ -46,7 +46,7 @@ def night(mark: int, ours: Semaphore, theirs: Semaphore) -> tuple[list[float], f
         requests = here.server.requests
     # A feature's own time runs from its first request to the next feature's, less the server's time.
     starts = [at for at, request in enumerate(requests) if _opens(request)]
-    gaps = [after.received - before.answered for before, after in pairwise(requests)]
+    gaps = own_seconds(requests)
     seconds = [sum(gaps[start:end]) for start, end in pairwise(starts)]
     sizes = [requests[start].usage.prompt for start in starts]
     measures = (seconds, slow), (seconds, instant), (sizes, slow)

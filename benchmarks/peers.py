@@ -9,11 +9,10 @@ import argparse
 import statistics
 import subprocess
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.rig import Instant, Rig, rig, table
+from benchmarks.rig import Instant, Rig, own_seconds, rig, table
 from tests.model_server import Answer, Request, call, say
 from tests.toy import bash, write
 
@@ -91,7 +90,7 @@ def billed(requests: Sequence[Request]) -> float:
 def speed(peer: Sequence[str | Path] | None) -> dict[str, float]:
     with rig() as here:
         requests, peak, held = work(here, peer, ECHOES)
-        gaps = [1000 * (after.received - before.answered) for before, after in pairwise(requests)]
+        gaps = [1000 * seconds for seconds in own_seconds(requests)]
         return {
             "Own time per step, over 200 steps, ms": statistics.mean(gaps),
             "... steps 2 to 21, ms": statistics.mean(gaps[1:21]),

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from gate.features import Feature, FeatureList
 from gate.progress import Figures, Note
 from gate.project import blob_id
 from gate.proofs import Check, Proof, Sighting, proof_path
-from tests.model_server import ModelServer
+from tests.model_server import ModelServer, Request
 from tests.toy import Builder, Shell, feature
 
 OVERNIGHT = [sys.executable, "-m", "overnight"]
@@ -133,6 +134,11 @@ def rig(delay: float = 0) -> Iterator[Rig]:
         ModelServer(None, strict=False, delay=delay) as server,
     ):
         yield Rig(Path(folder), server)
+
+
+def own_seconds(requests: Sequence[Request]) -> list[float]:
+    """From each reply's last byte to the next request's."""
+    return [after.received - before.answered for before, after in pairwise(requests)]
 
 
 def mib(pid: int, file: str, field: str) -> float:
