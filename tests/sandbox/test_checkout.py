@@ -92,10 +92,12 @@ async def test_links_to_the_host_are_never_followed(wrapped, tmp_path):
     swap = f"rm -rf lib; ln -s {outside.parent} lib"
     async with wrapped.open() as box:
         await out(box, f"mv lib real; ln -s {outside.parent} fake")
-        await out(box, "(while :; do mv -T real lib; mv -T lib real; mv -T fake lib; mv -T lib fake; done) &")
+        moves = "mv -T real lib; mv -T lib real; mv -T fake lib; mv -T lib fake"
+        # The loop ends itself: killed, it would leave its last `mv` running.
+        await out(box, f"(until [ -e stop ]; do {moves}; done) &")
         for _ in range(20):
             assert wrapped.git.text(await box.snapshot(), "lib/deep/a.txt") != "secret"
-        await out(box, f"kill $!; wait; {swap}")
+        await out(box, f"touch stop; wait; {swap}")
         await box.restore(wrapped.head)
         await out(box, f"grep a lib/deep/a.txt; {swap}; ln -sf {outside}/a.txt .git")
     async with wrapped.open() as box:
