@@ -42,10 +42,10 @@ async def test_a_journal_cut_anywhere_resumes_and_repeats_no_command(rig, provid
 
 
 async def test_a_command_in_flight_is_reported_and_not_repeated(rig, tmp_path):
-    command = bash("echo ran >> count; sleep 500") + bash("echo next")
+    command = bash("echo ran >> count; touch counted; sleep 500") + bash("echo next")
     agent = await rig.agent(command)
     working = asyncio.create_task(turn(agent))
-    while not any(tmp_path.rglob("count")):
+    while not any(tmp_path.rglob("counted")):
         await asyncio.sleep(0.02)
     working.cancel()
     await asyncio.gather(working, return_exceptions=True)

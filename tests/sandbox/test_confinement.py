@@ -13,7 +13,7 @@ import pytest
 from sandbox.errors import BadInput, MachineFault
 from sandbox.options import Service
 from tests.components import need
-from tests.sandbox.project import alive, fails, out, sleeper
+from tests.sandbox.project import alive, eventually, fails, out, sleeper
 
 
 def put(path, text="secret"):
@@ -63,6 +63,7 @@ async def test_two_sandboxes_serve_on_port_3000_and_see_only_their_own(confined)
     async with confined.sandboxes() as pool, pool.open(confined.head) as one, pool.open(confined.head) as two:
         assert all(result.ok for result in await asyncio.gather(one.serve([web]), two.serve([web])))
         await out(one, f"echo one >name; {job} &")
+        await eventually(lambda: alive(job))
         await out(two, "echo two >name")
         assert [await out(one, get), await out(two, get)] == ["one", "two"]
         with socket.create_server(("127.0.0.1", 0)) as host:

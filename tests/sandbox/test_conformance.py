@@ -49,6 +49,7 @@ async def test_the_shell_recovers_from_whatever_ends_it(box):
 async def test_a_timeout_kills_all_that_the_command_started_and_nothing_else(box):
     earlier, child, daemon = sleeper(), sleeper(), sleeper()
     await out(box, f"export KEPT=1; {earlier} &")
+    await eventually(lambda: alive(earlier))
     result = await box.run(f"echo so far; (setsid env -i {daemon} &); trap '' TERM; {child}", 1)
     assert (result.status, result.output) == (None, "so far\n")
     assert (alive(earlier), alive(child), alive(daemon)) == (True, False, False)
@@ -126,6 +127,7 @@ async def test_setup_has_its_own_shell_and_leaves_no_process(anywhere):
     anywhere.commit({"init.sh": f'echo "[$MINE]"; (setsid {daemon} &); sleep 0.05; exit 4'})
     async with anywhere.open() as box:
         await out(box, f"export MINE=1; {job} &")
+        await eventually(lambda: alive(job))
         result = await box.setup()
         assert (result.status, result.output, alive(daemon), alive(job)) == (4, "[]\n", False, True)
         box._setup_seconds = 0.1
@@ -150,7 +152,7 @@ async def test_services_start_once_outlive_the_shell_and_show_why_they_failed(bo
     failed = await box.serve([Service(name="db", command="seq 500; echo no space; exit 9", ready="false")])
     assert failed.status == 9 and "no space" in failed.output and "\n17\n" not in failed.output
     assert await out(box, f"grep -c . '{failed.log}'") == "501"
-    box._setup_seconds = 0.2
+    box._setup_seconds = 1
     slow = await box.serve([Service(name="slow", command="echo waiting; sleep 60", ready="false")])
     assert slow.status is None and "waiting" in slow.output
 
