@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness.rig import PROVIDERS, bash, turn
 from tests.model_server import call, say
+from tests.sandbox.project import eventually
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -45,8 +46,7 @@ async def test_a_command_in_flight_is_reported_and_not_repeated(rig, tmp_path):
     command = bash("echo ran >> count; touch counted; sleep 500") + bash("echo next")
     agent = await rig.agent(command)
     working = asyncio.create_task(turn(agent))
-    while not any(tmp_path.rglob("counted")):
-        await asyncio.sleep(0.02)
+    await eventually(lambda: any(tmp_path.rglob("counted")))
     working.cancel()
     await asyncio.gather(working, return_exceptions=True)
 

@@ -19,6 +19,7 @@ from tests.model_server import (
     tokens,
 )
 from tests.providers.talk import NAMES, Talk
+from tests.sandbox.project import eventually
 
 USED = tokens(input=2000, cache_read=90_000, cache_write=8000, output=2000)
 BRIEFING = "The same for all. " * 400
@@ -85,8 +86,7 @@ async def test_the_first_of_parallel_requests_warms_the_cache_for_the_rest(talk,
     server.script = lambda request: time.sleep(0.05) or say("Done.")
     server.delay = 60
     jobs = asyncio.gather(*(Talk(talk.model).say(BRIEFING, f"Feature {n}", shared=1) for n in range(4)))
-    while len(server.requests) < 5:  # so none of them waited for the first one's whole reply
-        await asyncio.sleep(0.01)
+    await eventually(lambda: len(server.requests) >= 5)  # so none waited for the first one's whole reply
     assert not any(request.answered for request in server.requests[1:])
     server.closed.set()
     assert sorted(reply.usage.cache_read > 0 for reply in await jobs) == [False, True, True, True]
