@@ -1,5 +1,7 @@
 """Finds secrets in text: the user's own values, and whatever Kingfisher's rules know. All of it offline."""
 
+import base64
+import json
 import os
 import re
 import sys
@@ -7,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote, quote_plus
 
 from gate.envfiles import SHORTEST, looks_generated
 from gate.envfiles import known_values as known_values
@@ -53,7 +56,7 @@ class Secrets:
     def __init__(self, known: Iterable[str]) -> None:
         """`known` are exact values, such as the API keys in use. A short one is taken for a dummy."""
         values = {value.strip() for value in known}
-        self._known = [_encode(value) for value in values if len(value) >= SHORTEST]
+        self._known = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
 
     def find(self, path: str, text: str) -> list[tuple[int, str]]:
         """The line, counted from 1, and the kind of each secret. No comment or path switches this off."""
@@ -65,25 +68,57 @@ class Secrets:
         return list(dict.fromkeys(found))
 
     def redact(self, text: str) -> str:
+        """Mask the known values and whatever a rule finds."""
         content = _encode(text)
-        kept, at = [], 0
-        for span in self._spans("", content):
-            kept.append(content[at : span.start])
-            at = span.end
-        return MASK.join([*kept, content[at:]]).decode(errors="surrogatepass")
+        return _masked(content, self._spans("", content))
+
+    def redact_known(self, text: str) -> str:
+        """Mask the known values only. It needs no scan, and leaves a project's own test keys readable."""
+        content = _encode(text)
+        return _masked(content, _joined(self._known_spans(content)))
 
     def _spans(self, path: str, content: bytes) -> list[Span]:
-        """In order, with those that overlap joined."""
-        spans = list(_by_rule(path, content)) if content else []
+        return _joined([*_by_rule(path, content), *self._known_spans(content)]) if content else []
+
+    def _known_spans(self, content: bytes) -> Iterator[Span]:
         for value in self._known:
-            spans += (Span(*found.span(), KNOWN) for found in re.finditer(re.escape(value), content))
-        joined: list[Span] = []
-        for span in sorted(spans):
-            if joined and span.start < joined[-1].end:
-                joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
-            else:
-                joined.append(span)
-        return joined
+            if value in content:
+                yield from (Span(*found.span(), KNOWN) for found in re.finditer(re.escape(value), content))
+
+
+def _forms(value: str) -> set[bytes]:
+    """The value as it is, and as it appears in an address, in JSON and in Base64, such as Basic auth."""
+    raw = _encode(value)
+    quoted = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    quoted |= {re.sub(r"%\w\w", lambda escape: escape[0].lower(), text) for text in quoted}
+    forms = {
+        raw,
+        *map(_encode, [*quoted, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]),
+    }
+    # Base64 depends on how many bytes come before. The characters that mix in a neighbour are left out.
+    for before in range(3):
+        encoded = base64.b64encode(bytes(before) + raw)
+        forms.add(encoded[(before * 8 + 5) // 6 : (before + len(raw)) * 8 // 6])
+    return forms
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that overlap joined."""
+    joined: list[Span] = []
+    for span in sorted(spans):
+        if joined and span.start < joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
+        else:
+            joined.append(span)
+    return joined
+
+
+def _masked(content: bytes, spans: list[Span]) -> str:
+    kept, at = [], 0
+    for span in spans:
+        kept.append(content[at : span.start])
+        at = span.end
+    return MASK.join([*kept, content[at:]]).decode(errors="surrogatepass")
 
 
 def _encode(text: str) -> bytes:

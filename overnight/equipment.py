@@ -1,5 +1,7 @@
 """Setting up what the commands that write, test or call a model work with."""
 
+import os
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -8,9 +10,10 @@ from importlib.util import find_spec
 from coding_agent.job import Executor, new_session
 from coding_agent.session import session
 from coding_agent.workshop import Workshop
+from gate.envfiles import known_values, secret_parts
 from gate.gate import Gate
 from gate.land import Branch
-from gate.secrets import Secrets, known_values
+from gate.secrets import Secrets
 from harness.budget import Purse
 from harness.crew import Crew
 from harness.models import Models
@@ -23,10 +26,33 @@ from sandbox.errors import BadInput
 from sandbox.git import Git
 from sandbox.pool import Sandboxes
 
+MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OVERNIGHT_API_KEY")
+NO_KEY = re.compile(r"(?i)(sk-)?(not?[-_](key[-_])?(needed|required)|lm[-_]?studio)")
+"""What the manuals of local model servers suggest in place of a key."""
+CREDENTIAL_VARIABLE = re.compile(r"(?i).*_(API_KEY|TOKEN|PAT|PROXY|BASE_URL|INDEX_URL)|TEMPORAL_GRPC_META_.*")
+"""These count without `pass_env`. The tokens of forges and Temporal's key are among them."""
+
+
+def known_secrets(git: Git | None, settings: Settings) -> Secrets:
+    """Every secret of the user's that Overnight can know of. Without `git`, no .env file is read."""
+    stored = (settings.api_key, settings.anthropic_api_key, settings.openai_api_key)
+    keys = [os.environ.get(name, "") for name in MODEL_KEYS]
+    keys += [key.get_secret_value() for key in stored if key]
+    notify = [url.get_secret_value() for url in settings.notify]
+    named = [(name, value) for name, value in os.environ.items() if CREDENTIAL_VARIABLE.fullmatch(name)]
+    named += [("url", url) for url in (*notify, settings.base_url, settings.temporal_remote) if url]
+    for server in settings.mcp.values():
+        given = server.env | server.headers | ({"url": server.url} if server.url else {})
+        named += [(name, value.get_secret_value()) for name, value in given.items()]
+    own = [*keys, *notify, *(part for name, value in named for part in secret_parts(name, value))]
+    passed = [part for name in settings.pass_env for part in secret_parts(name, os.environ.get(name, ""))]
+    values = [*own, *(known_values(git.root, passed) if git else passed)]
+    return Secrets(value for value in values if not NO_KEY.fullmatch(value))
+
 
 @asynccontextmanager
-async def open_gate(git: Git, settings: Settings, keys: list[str] | None = None) -> AsyncIterator[Gate]:
-    budget, secrets = settings.budget, Secrets([*(keys or ()), *known_values(git.root)])
+async def open_gate(git: Git, settings: Settings) -> AsyncIterator[Gate]:
+    budget, secrets = settings.budget, known_secrets(git, settings)
     async with Sandboxes(git, settings, budget.setup_seconds) as sandboxes:
         yield Gate(git, sandboxes, budget.gate_seconds, secrets)
 
@@ -43,13 +69,12 @@ async def open_workshop(
         access: Models | BadInput
         try:
             access = models_for(settings)
-            keys = access.secrets()
             stack.push_async_callback(access.close)
         except BadInput as missing:
             if not settings.temporal:
                 raise
-            access, keys = missing, []  # The workers have keys of their own.
-        gate = await stack.enter_async_context(open_gate(git, settings, keys))
+            access = missing  # The workers have keys of their own.
+        gate = await stack.enter_async_context(open_gate(git, settings))
         yield Workshop(git, gate, access, settings, purse, listener)
 
 
@@ -89,7 +114,7 @@ def _server(shop: Workshop) -> str | None:
 
 
 def open_branch(home: Home, secrets: Secrets | None = None) -> Branch:
-    branch = Branch(home.git, home.branch, secrets or Secrets(known_values(home.git.root)))
+    branch = Branch(home.git, home.branch, secrets or known_secrets(home.git, home.settings))
     branch.start(home.tip().commit)
     return branch
 

@@ -11,9 +11,8 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from gate.secrets import Secrets
 from gate.text import line
-from overnight.equipment import models_for
+from overnight.equipment import known_secrets, models_for
 from overnight.remote.connection import connect
 from overnight.remote.letters import Mailbox, Order
 from overnight.remote.premises import Premises
@@ -37,7 +36,7 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
         raise BadInput("Name the server: `overnight worker --temporal HOST:PORT`.")
     models = models_for(settings)
     models.warm()
-    secrets = Secrets(models.secrets())
+    secrets = known_secrets(None, settings)
     secrets.redact("Loads the rules, which the first job would wait for.")
     named = remotes or ([settings.temporal_remote] if settings.temporal_remote else [])
     premises = Premises(flags, [os.path.abspath(r) if os.path.exists(r) else r for r in named], secrets)
