@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 
-ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[78=>])")
 PASSING = re.compile(
     r"""\s*(?:
         \S+::\S.*\s(?:PASSED|passed|ok)\b[^a-zA-Z]* | (?:\[gw\d+]\ \[\ *\d+%]\ )? PASSED\ \S.*    # pytest

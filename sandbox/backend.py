@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +16,6 @@ from sandbox.slots import WRITABLE
 
 GUEST = Path(guest.__file__).parent
 """Importing it here leaves its bytecode, which it could not write from inside."""
-PYTHON = os.path.realpath(sys.executable)
 INSIDE = {
     "repo": "/sandbox/repo",
     "home": "/sandbox/home",

@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from sandbox.backend import INSIDE, PYTHON, binds, guest_command, spawn
+from sandbox.backend import INSIDE, binds, guest_command, spawn
 from sandbox.channel import Line
 from sandbox.git import decode
 from sandbox.hiding import Hidden
 from sandbox.options import SandboxOptions
-from sandbox.toolchains import Toolchains
+from sandbox.toolchains import PYTHON, Toolchains
 
 INSTALL = "`sudo apt install bubblewrap` (Fedora: `sudo dnf install bubblewrap`)"
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 ETC = (
     *("alternatives", "ld.so.cache", "nsswitch.conf", "os-release", "localtime", "mime.types", "protocols"),
     *("services", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem"),

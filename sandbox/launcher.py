@@ -22,23 +22,20 @@ from sandbox.threads import blocking, finish
 from sandbox.toolchains import Toolchains
 
 VARIABLES = {
+    "CI": "true",
     "LANG": "C.UTF-8",
-    "TERM": "dumb",
-    "NO_COLOR": "1",
     "USER": "agent",
-    "PAGER": "cat",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_TERMINAL_PROMPT": "0",
     # Python takes a .pyc for current if its source has the same size and second.
     "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONUNBUFFERED": "1",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "UV_COMPILE_BYTECODE": "1",
+    # A hard link would let a change to an installed file reach uv's cache.
     "UV_LINK_MODE": "copy",
+    # Without these, pip and npm wait for a network that most commands don't have.
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "npm_config_update_notifier": "false",
     "npm_config_audit": "false",
-    "npm_config_fund": "false",
 }
+"""A project's tests see these, so none may change how its code behaves, as `NO_COLOR` or `TERM` would."""
 OBJECTS = "/sandbox/objects"
 
 

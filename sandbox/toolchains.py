@@ -9,7 +9,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/nix/store/", "/etc/alternatives/")
+PYTHON = os.path.realpath(sys._base_executable)  # type: ignore[attr-defined]
+"""What the guest runs on. A venv's own program may be a copy, which does not run without that venv."""
+SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/nix/store/", "/gnu/store/", "/etc/alternatives/")
 """Always visible."""
 SIGNS = (
     *("pyvenv.cfg", "conda-meta", "shims", "lib/python3*/os.py", "lib/pypy3*", "lib/node_modules"),
@@ -36,6 +38,11 @@ class Toolchains:
         self._path = [path for path in dict.fromkeys(listed) if path.is_absolute() and self.may_show(path)]
         self.variables = {name: os.environ[name] for name in PASSED if name in os.environ}
         self.variables["PATH"] = os.pathsep.join(map(str, self._path))
+        # Toolchains from environment modules or from GitHub's setup-python find their libraries this way.
+        libraries = map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+        self._libraries = [path for path in libraries if path.is_absolute() and self.may_show(path)]
+        if self._libraries:
+            self.variables["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, self._libraries))
         rustups = [os.environ.get("RUSTUP_HOME"), home / ".rustup"]
         rustups += [path.parent.with_name(".rustup") for path in self._path if path.parent.name == ".cargo"]
         if rustup := next((path for path in rustups if path and os.path.isdir(path)), None):
@@ -59,7 +66,7 @@ class Toolchains:
     @cached_property
     def paths(self) -> list[str]:
         """To mount read-only, each at its own path."""
-        shown = {Path(sys.base_prefix, "lib").resolve(), Path(sys.executable).resolve()}
+        shown = {*self._python(), *self._libraries}
         shown |= {Path(self.variables["RUSTUP_HOME"])} if "RUSTUP_HOME" in self.variables else set()
         folders = [*self._path, *(Path(os.path.realpath(path)) for path in self._path)]
         folders = list(dict.fromkeys(folders))
@@ -76,6 +83,15 @@ class Toolchains:
             folders += [path for path in dict.fromkeys(more) if path not in folders and self.may_show(path)]
         outermost = (path for path in shown if shown.isdisjoint(path.parents))
         return sorted(str(path) for path in outermost if os.path.exists(path) and not _is_system(path))
+
+    def _python(self) -> list[Path]:
+        """The guest's interpreter with its libraries, whether or not it is on PATH."""
+        prefixes = (sys.base_prefix, sys.base_exec_prefix)
+        folders = [Path(prefix, name) for prefix in prefixes for name in ("lib", sys.platlibdir)]
+        # Homebrew keeps the loader and each library in a package of its own.
+        cellars = [folder for folder in Path(PYTHON).parents if folder.name == "Cellar"]
+        brewed = [part for cellar in cellars for part in self._parts(cellar.parent)]
+        return [Path(PYTHON), *folders, *(folder.resolve() for folder in folders), *brewed]
 
     def _parts(self, prefix: Path) -> list[Path]:
         if _is_system(prefix) or not self.may_show(prefix):

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandbox.backend import GUEST, INSIDE, PYTHON, guest_command, spawn
+from sandbox.backend import GUEST, INSIDE, guest_command, spawn
 from sandbox.channel import Line
-from sandbox.toolchains import Toolchains
+from sandbox.toolchains import PYTHON, Toolchains
 
 
 def places(slot: Path) -> dict[str, str]:

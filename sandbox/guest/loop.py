@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import errno
 import os
 import select
 
@@ -45,19 +46,24 @@ class Loop:
             raise SystemExit from None
 
     def spawn(self, arguments: list[bytes], descriptors: dict[int, int]) -> int:
-        """Start bash in a session of its own. Standard streams that aren't given are /dev/null."""
-        actions: list[tuple[object, ...]] = [
-            (os.POSIX_SPAWN_DUP2, old, new) for new, old in descriptors.items()
-        ]
-        actions += [(os.POSIX_SPAWN_OPEN, n, os.devnull, os.O_RDWR, 0) for n in {0, 1, 2} - set(descriptors)]
-        pid = os.posix_spawnp(
-            "bash",
-            [b"bash", b"--noprofile", b"--norc", *arguments],
-            os.environ,
-            file_actions=actions,
-            setsid=True,
-            setsigdef=(_signal.SIGPIPE, _signal.SIGXFSZ),
-        )
+        """Start bash in a session of its own. Standard streams that aren't given are /dev/null.
+
+        It forks, because conda's and uv's Pythons are built without `posix_spawn`'s `setsid`.
+        """
+        reader, writer = os.pipe()
+        with open(reader, "rb", 0) as failure:
+            try:
+                if not (pid := os.fork()):
+                    try:
+                        _become_bash(arguments, descriptors)
+                    except OSError as error:
+                        os.write(writer, b"%d" % (error.errno or 0))
+                    finally:
+                        os._exit(127)
+            finally:
+                os.close(writer)
+            if code := failure.read():
+                raise OSError(int(code), f"bash did not start: {os.strerror(int(code))}")
         self.children[pid] = None
         return pid
 
@@ -89,3 +95,18 @@ class Loop:
                 return
             if pid in self.children:
                 self.children[pid] = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else status >> 8
+
+
+def _become_bash(arguments: list[bytes], descriptors: dict[int, int]) -> None:
+    os.setsid()
+    null = os.open(os.devnull, os.O_RDWR)
+    for new, old in {0: null, 1: null, 2: null, **descriptors}.items():
+        os.dup2(old, new)
+        os.set_inheritable(new, True)
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    # `os.execvp` would import a module each time.
+    for folder in os.environb[b"PATH"].split(b":"):
+        if os.access(program := folder + b"/bash", os.X_OK):
+            os.execv(program, [b"bash", b"--noprofile", b"--norc", *arguments])
+    raise OSError(errno.ENOENT, "")

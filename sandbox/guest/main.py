@@ -71,10 +71,13 @@ class Guest:
         return self._result(ended, output)
 
     def do_once(self, seconds: bytes, command: bytes) -> bytes:
-        """Run a command in a shell of its own, and leave no process of it."""
+        """Run a command in a shell of its own, and leave no process of it.
+
+        This is how dependencies are installed. With `CI` set, pnpm and Yarn would not update a lock file.
+        """
         spared = processes.running()
         pipe = os.pipe()
-        pid = self.loop.spawn([b"-c", command], {1: pipe[1], 2: pipe[1]})
+        pid = self.loop.spawn([b"-c", b"unset CI; " + command], {1: pipe[1], 2: pipe[1]})
         output = self._wait(pipe[0], lambda: self.loop.children[pid], float(seconds))
         processes.end(pid, spared)
         os.close(pipe[1])
@@ -84,7 +87,8 @@ class Guest:
         if name not in self.services or self.loop.children[self.services[name]] is not None:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
             log = os.open(b"%s/%s.log" % (self.logs, name), flags, 0o644)
-            marked = b"export %s; %s" % (SERVICE % name, command)
+            # Python would otherwise hold back what the log is to show.
+            marked = b"export PYTHONUNBUFFERED=1 %s; %s" % (SERVICE % name, command)
             self.services[name] = self.loop.spawn([b"-c", marked], {1: log, 2: log})
             os.close(log)
 
