@@ -3,12 +3,13 @@
 import asyncio
 import math
 import time
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from pydantic import BaseModel
 
-from harness.messages import Usage
+from harness.messages import Fault, Reply, Usage
 from harness.options import Limits
 
 
@@ -20,6 +21,7 @@ class Purse:
         self.until = until
         self.parent = parent
         self.spent = 0.0
+        self.run_id = uuid.uuid4().hex
 
     @property
     def deadline(self) -> float:
@@ -49,6 +51,11 @@ class Spend(BaseModel):
     """The time that agents worked."""
     by_phase: dict[str, float] = {}
     """Dollars."""
+    failed_usd: float = 0.0
+    """The part of `cost_usd` that went on requests that gave no reply."""
+    failed_tokens: int = 0
+    failed_in_run: str = ""
+    """The id of the run in which the last of those requests failed."""
 
     def __add__(self, other: "Spend") -> "Spend":
         mine, theirs = self.by_phase, other.by_phase
@@ -58,6 +65,9 @@ class Spend(BaseModel):
             steps=self.steps + other.steps,
             seconds=self.seconds + other.seconds,
             by_phase={phase: mine.get(phase, 0) + theirs.get(phase, 0) for phase in mine | theirs},
+            failed_usd=self.failed_usd + other.failed_usd,
+            failed_tokens=self.failed_tokens + other.failed_tokens,
+            failed_in_run=other.failed_in_run or self.failed_in_run,
         )
 
 
@@ -73,6 +83,7 @@ class Meter:
         self.purse = purse
         self._saved = Spend()
         self._unsaved = Spend()
+        self._failed_in_this_run = Spend()
         self._counted_to = 0.0
         self._alarms: list[asyncio.Timeout] = []
 
@@ -81,33 +92,58 @@ class Meter:
         self._tick()
         return self._saved + self._unsaved
 
-    def charge(self, phase: str, tokens: Usage, usd: float, steps: int) -> None:
-        self._unsaved += Spend(cost_usd=usd, tokens=tokens, steps=steps, by_phase={phase: usd})
+    def charge(self, phase: str, answer: Reply | Fault) -> None:
+        usd = answer.cost_usd
+        spent = Spend(cost_usd=usd, tokens=answer.usage, by_phase={phase: usd})
+        if isinstance(answer, Reply):
+            spent.steps = 1
+        else:
+            spent.failed_usd, spent.failed_tokens = usd, answer.usage.total
+            spent.failed_in_run = self.purse.run_id
+            self._failed_in_this_run += spent
+        self._unsaved += spent
         self.purse.charge(usd)
 
     def save(self) -> Spend:
         """What no journal holds yet, for the caller to write to one."""
         self._tick()
         unsaved, self._unsaved = self._unsaved, Spend()
-        self.load(unsaved)
+        self._saved += unsaved
         return unsaved
 
     def load(self, spent: Spend) -> None:
         """Count what a journal holds. It was charged to a purse when it was spent."""
         self._saved += spent
+        if spent.failed_in_run == self.purse.run_id:
+            self._failed_in_this_run += spent
 
     def shares(self, steps: int) -> dict[str, float]:
-        """How much of each limit is used, by its name, after this many steps of a phase."""
-        limits, spend = self.limits, self.spend
-        shares = {
-            f"${limits.session_usd:.2f} for the session": spend.cost_usd / limits.session_usd,
-            f"{limits.session_minutes:g} minutes for the session": spend.seconds
-            / 60
-            / limits.session_minutes,
-            f"{limits.phase_steps} steps for the phase": steps / limits.phase_steps,
+        """How much of each limit the agents' own work has used, after this many steps of a phase."""
+        minutes, phase_steps = self.limits.session_minutes, self.limits.phase_steps
+        return {
+            **self._spending_shares(extra_usd=0, extra_tokens=0),
+            f"{minutes:g} minutes for the session": self.spend.seconds / 60 / minutes,
+            f"{phase_steps} steps for the phase": steps / phase_steps,
         }
+
+    def reached_cap(self) -> str | None:
+        """The cap on dollars or tokens that allows no further request, if there is one.
+
+        Requests that failed in this run count, because they were paid for. Those of earlier runs don't,
+        so that a session can go on once its provider has recovered.
+        """
+        failed = self._failed_in_this_run
+        shares = self._spending_shares(failed.failed_usd, failed.failed_tokens)
+        return next((name for name, share in shares.items() if share >= 1), None)
+
+    def _spending_shares(self, extra_usd: float, extra_tokens: int) -> dict[str, float]:
+        """The shares of the two caps that the replies, and this much more, have used."""
+        limits, spend = self.limits, self.spend
+        usd = spend.cost_usd - spend.failed_usd + extra_usd
+        shares = {f"${limits.session_usd:.2f} for the session": usd / limits.session_usd}
         if cap := limits.session_tokens:
-            shares[f"{cap:,} tokens for the session"] = (spend.tokens.prompt + spend.tokens.output) / cap
+            tokens = spend.tokens.total - spend.failed_tokens + extra_tokens
+            shares[f"{cap:,} tokens for the session"] = tokens / cap
         return shares
 
     @asynccontextmanager

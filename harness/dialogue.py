@@ -6,7 +6,7 @@ from harness.budget import Meter
 from harness.context import PROMPTS, has_replies, is_full, working_state
 from harness.journal import Context, Ending, Journal
 from harness.messages import Conversation, Fault, Prompt, Reply
-from harness.model import Model
+from harness.model import Model, RequestControl
 from harness.tracer import Tracer
 
 LONGEST_WAIT_SECONDS = 8 * 3600
@@ -45,18 +45,24 @@ class Dialogue:
         return None
 
     async def _ask(self, conversation: Conversation) -> Reply | Fault:
-        def waiting(why: str, seconds: float) -> None:
-            self.meter.excuse(seconds)
+        """Every request to a model passes through here, so this is where the caps are enforced."""
+        meter, began = self.meter, time.time()
+
+        def within_budget() -> bool:
+            return not (meter.purse.exhausted() or meter.reached_cap())
+
+        def on_wait(why: str, seconds: float) -> None:
+            meter.excuse(seconds)
             self.tracer.add("wait", text=why, seconds=seconds, at=time.time())
 
         def charge(answer: Reply | Fault) -> None:
-            steps = 1 if isinstance(answer, Reply) else 0
-            self.meter.charge(self.journal.turn.task.phase, answer.usage, answer.cost_usd, steps)
+            nonlocal began
+            meter.charge(self.journal.turn.task.phase, answer)
             self.tracer.answer(answer, time.time() - began)
+            began = time.time()
 
-        began = time.time()
-        until = min(self.meter.purse.deadline, began + LONGEST_WAIT_SECONDS)
-        answer = await self.model.reply(conversation, until, waiting, cancelled=charge)
+        until = min(meter.purse.deadline, began + LONGEST_WAIT_SECONDS)
+        answer = await self.model.reply(conversation, RequestControl(until, within_budget, on_wait, charge))
         charge(answer)
         return answer
 
@@ -65,6 +71,12 @@ class Dialogue:
             return Ending(kind="fatal", text=fault.message)
         if why := self.meter.purse.exhausted():
             return Ending(kind="paused", text=why)
+        if cap := self.meter.reached_cap():
+            if self.meter.shares(steps=0)[cap] >= 1:
+                return Ending(kind="limit", text=f"The limit of {cap} was reached.")
+            # The provider's failures made the difference, so the session keeps its attempt.
+            text = f"Requests that failed were paid for, and used up the limit of {cap}. {fault.message}"
+            return Ending(kind="fault", text=text)
         # A history that the provider rejects would be rejected on every later night too.
         first_rejection = fault.kind == "rejected" and self.journal.turn.count("rejected") == 1
         if (fault.kind == "overflow" or first_rejection) and has_replies(self.journal.conversation):

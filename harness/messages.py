@@ -20,6 +20,10 @@ class Usage(BaseModel):
     def prompt(self) -> int:
         return self.input + self.cache_read + self.cache_write
 
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: count + getattr(other, name) for name, count in self})
 
@@ -94,9 +98,10 @@ class Conversation(BaseModel):
 class Fault(BaseModel):
     """Why there is no reply, after all the retries that made sense."""
 
-    kind: Literal["overflow", "unavailable", "rejected", "account"]
+    kind: Literal["overflow", "unavailable", "rejected", "account", "budget"]
     """`overflow`: the context is full. `unavailable`: the provider stayed down or rate-limited.
-    `rejected`: it refuses this request. `account`: the key, the credit or the model's name is bad."""
+    `rejected`: it refuses this request. `account`: the key, the credit or the model's name is bad.
+    `budget`: the caller's budget allows no further request."""
     message: str
     usage: Usage = Usage()
     cost_usd: float = 0.0

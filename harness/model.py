@@ -1,9 +1,24 @@
 """What the loop may ask of a model, whoever provides it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from harness.messages import Conversation, Fault, Reply
+
+
+@dataclass(frozen=True)
+class RequestControl:
+    """How a caller limits and follows the tries that it takes to get one reply."""
+
+    until: float
+    """No wait goes past this time, in seconds since the epoch."""
+    within_budget: Callable[[], bool]
+    """Asked right before each try. If it says no, nothing more is sent."""
+    on_wait: Callable[[str, float], None]
+    """Told the reason and the seconds before each wait."""
+    on_charge: Callable[[Fault], None]
+    """Told at once of each try that used tokens and gave no reply, even if it was cancelled."""
 
 
 class Model(Protocol):
@@ -23,14 +38,5 @@ class Model(Protocol):
     def fallback(self) -> "Model | None":
         """Who takes over, in a new conversation, when this one stays unavailable or refuses."""
 
-    async def reply(
-        self,
-        conversation: Conversation,
-        until: float,
-        waiting: Callable[[str, float], None],
-        cancelled: Callable[[Fault], None],
-    ) -> Reply | Fault:
-        """Ask, retrying no later than the time `until`. `waiting(why, seconds)` precedes each pause.
-
-        The cost includes what failed tries were billed. If the call is cancelled, `cancelled` gets the bill.
-        """
+    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | Fault:
+        """Ask, with retries. What failed tries cost goes to `control.on_charge`, and is not in the answer."""

@@ -1,12 +1,12 @@
 """A model that gives recorded replies, for showing the product without a key."""
 
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from harness.messages import Conversation, Fault, Prompt, Reply
+from harness.model import RequestControl
 
 
 class Replay:
@@ -20,13 +20,7 @@ class Replay:
         recorded = TypeAdapter(dict[str, list[Reply]]).validate_json(recording.read_bytes())
         self._replies = {heading: deque(replies) for heading, replies in recorded.items()}
 
-    async def reply(
-        self,
-        conversation: Conversation,
-        until: float,
-        waiting: Callable[[str, float], None],
-        cancelled: Callable[[Fault], None],
-    ) -> Reply | Fault:
+    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | Fault:
         prompts = (entry.blocks[-1] for entry in reversed(conversation.entries) if isinstance(entry, Prompt))
         heading = next(text for text in prompts if text.startswith("# ")).partition("\n")[0]
         if replies := self._replies.get(heading):

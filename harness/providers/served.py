@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.messages import Conversation, Fault, Json, Reply, Usage
-from harness.model import Model
+from harness.messages import Conversation, Fault, Json, Reply
+from harness.model import Model, RequestControl
 from harness.prices import Tariff
 from harness.providers.anthropic import Messages
 from harness.providers.caching import Lifetime, Warming
@@ -66,50 +66,34 @@ class ServedModel:
         self._warming = Warming()
         self._threads: Notes[Thread] = Notes()
 
-    async def reply(
-        self,
-        conversation: Conversation,
-        until: float,
-        waiting: Callable[[str, float], None],
-        cancelled: Callable[[Fault], None],
-    ) -> Reply | Fault:
+    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | Fault:
         first = conversation.entries[0]
         thread = self._threads.get(first) or self._threads.put(first, Thread(self._flex))
-        retries = Retries(self._health, until, waiting)
-        readers: list[Reader] = []
-        answer: Reply | Fault | None = None
-        try:
-            while not answer:
-                if await retries.clear():
-                    readers.append(self._wire.reader())
-                    answer = await self._try(conversation, thread, readers[-1], retries)
-                else:
-                    end = time.strftime("%a %H:%M:%S", time.localtime(min(self._health.limited_until, 2**32)))
-                    answer = Fault(
-                        kind="unavailable", message=f"{self._health.limit} The limit holds until {end}."
-                    )
-        except asyncio.CancelledError:
-            unanswered = Fault(kind="unavailable", message="The request was cancelled.")
-            self._bill(unanswered, readers)
-            cancelled(unanswered)
-            raise
-        self._bill(answer, readers)
-        return answer
+        retries = Retries(self._health, control.until, control.on_wait)
+        while await retries.clear():
+            if answer := await self._try(conversation, thread, retries, control):
+                return answer
+        end = time.strftime("%a %H:%M:%S", time.localtime(min(self._health.limited_until, 2**32)))
+        return Fault(kind="unavailable", message=f"{self._health.limit} The limit holds until {end}.")
 
-    def _bill(self, answer: Reply | Fault, readers: list[Reader]) -> None:
-        answer.cost_usd = sum(
-            self.tariff.cost(each.usage, hour_writes=each.hour_writes, tier=each.tier) for each in readers
-        )
-        # A reply's tokens are the size of its context, so they leave the failed tries out.
-        counted = readers[-1:] if isinstance(answer, Reply) else readers
-        answer.usage = sum((each.usage for each in counted), Usage())
+    def _bill(self, answer: Reply | Fault, reader: Reader) -> None:
+        answer.usage = reader.usage
+        answer.cost_usd = self.tariff.cost(reader.usage, hour_writes=reader.hour_writes, tier=reader.tier)
+
+    def _charge(self, message: str, reader: Reader, control: RequestControl) -> None:
+        if reader.usage.total:
+            self._bill(fault := Fault(kind="unavailable", message=message), reader)
+            control.on_charge(fault)
 
     async def _try(
-        self, conversation: Conversation, thread: Thread, reader: Reader, retries: Retries
+        self, conversation: Conversation, thread: Thread, retries: Retries, control: RequestControl
     ) -> Reply | Fault | None:
         """None means that it is time for another try."""
-        terms = Terms(self._traits, self._lifetime.ttl, thread.flex)
+        terms, reader = Terms(self._traits, self._lifetime.ttl, thread.flex), self._wire.reader()
         started = await self._warming.turn(conversation)
+        if not control.within_budget():
+            started.set()
+            return Fault(kind="budget", message="The budget allows no further request.")
         asked_at, body = time.time(), self._wire.body(conversation, terms)
         try:
             reply = await self._ask(conversation, body, terms, reader, started)
@@ -120,11 +104,13 @@ class ServedModel:
         except asyncio.CancelledError:
             if reader.started:
                 reader.estimate(body, cached=thread.tokens)
+            self._charge("The request was cancelled.", reader, control)
             raise
         else:
             reader.estimate(body, cached=0)
             self._lifetime.observe(thread.tokens, reader.usage.prompt, asked_at - thread.asked_at)
             thread.tokens, thread.asked_at = reader.usage.prompt, asked_at
+            self._bill(reply, reader)
             return reply
         finally:
             started.set()
@@ -132,6 +118,9 @@ class ServedModel:
         refused = failure.kind == "rejected" or failure.status == 500
         fewer = terms.traits.without(failure.message) if refused else None
         failure.message = self._explain(failure)
+        self._charge(failure.message, reader, control)
+        if failure.kind != "account" and not control.within_budget():
+            return Fault(kind="budget", message=failure.message)
         tired = retries.counts.total() + 1 >= FLEX_TRIES and failure.kind not in FINAL
         if terms.flex and (tired or (refused and "service_tier" in failure.message)):
             thread.flex = False  # for good, because each change of tier loses the cache

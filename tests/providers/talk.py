@@ -3,6 +3,7 @@
 import time
 
 from harness.messages import Conversation, Prompt, Reply, Results, ToolResult, ToolSpec
+from harness.model import RequestControl
 
 NAMES = {
     "anthropic": "anthropic:claude-opus-5-6",
@@ -22,6 +23,7 @@ class Talk:
         self.model = model
         self.conversation = Conversation(system=system, tools=list(tools))
         self.waits = []
+        self.charges = []
         self.seconds = 86_400
 
     def add(self, *blocks, effort="high", shared=0):
@@ -32,10 +34,13 @@ class Talk:
         self.conversation.entries.append(Results(results=results))
 
     async def ask(self):
-        until = time.time() + self.seconds
-        answer = await self.model.reply(
-            self.conversation, until, lambda *wait: self.waits.append(wait), cancelled=lambda bill: None
+        control = RequestControl(
+            until=time.time() + self.seconds,
+            within_budget=lambda: True,
+            on_wait=lambda *wait: self.waits.append(wait),
+            on_charge=self.charges.append,
         )
+        answer = await self.model.reply(self.conversation, control)
         if isinstance(answer, Reply):
             self.conversation.entries.append(answer)
         return answer

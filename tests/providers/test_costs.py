@@ -146,7 +146,8 @@ async def test_a_stream_that_breaks_is_charged_about_what_it_used(talk, server, 
     server.script = in_turn(answer)
     whole = await Talk(talk.model).say(BRIEFING * 20)
     server.script, talk.seconds = in_turn(answer + fault), -1
-    broken = await talk.say()
+    await talk.say()
+    [broken] = talk.charges
     assert broken.usage.prompt == pytest.approx(whole.usage.prompt, rel=0.2)
     assert broken.usage.cache_read > 0.9 * broken.usage.prompt
     assert broken.usage.output == pytest.approx(whole.usage.output / 2, rel=0.3)
@@ -157,3 +158,4 @@ async def test_a_request_that_is_turned_away_costs_nothing(talk, server, clock):
     for fault in (overloaded(), drop()):
         server.script, talk.seconds = in_turn(fault), -1
         assert (await talk.say()).cost_usd == 0
+    assert talk.charges == []

@@ -122,10 +122,11 @@ async def test_a_fallback_shortens_the_wait(server, models, clock, fault):
 
 async def test_cut_streams_are_paid_for_and_so_are_few(server, models):
     server.script = in_turn(RM + cut())
-    fault = await Talk(models(NAMES["anthropic"]).get()).say()
+    talk = Talk(models(NAMES["anthropic"]).get())
+    fault = await talk.say()
     assert (fault.kind, len(server.requests)) == ("unavailable", retry.FEW_TRIES)
-    assert fault.usage.prompt == sum(request.usage.prompt for request in server.requests)
-    assert fault.cost_usd > 0
+    assert [each.usage.prompt for each in talk.charges] == [each.usage.prompt for each in server.requests]
+    assert all(each.cost_usd > 0 for each in talk.charges)
 
 
 async def test_anthropics_own_stop_reasons(server, models):
@@ -136,7 +137,7 @@ async def test_anthropics_own_stop_reasons(server, models):
     assert (await talk.say()).stop == "length"
     server.script = in_turn(RM + stop("model_context_window_exceeded"))
     fault = await talk.say()
-    assert fault.kind == "overflow" and fault.cost_usd > 0
+    assert fault.kind == "overflow" and talk.charges[-1].cost_usd > 0
 
 
 async def test_a_server_that_is_not_running_fails_within_seconds(protocol, models, clock):
