@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args, get_origin
 
 from platformdirs import user_config_path
 from pydantic import BaseModel, Field, SecretStr
@@ -20,6 +22,8 @@ from sandbox.options import TRUSTED, SandboxOptions
 
 PREFIX = "OVERNIGHT_"
 BRANCH = r"^[^-\s~^:?*\[\\][^\s~^:?*\[\\]*$"
+COMMAND_OR_LIST = ("checks.lint", "checks.format")
+"""These lists may be given as one command, which can start with a bracket too."""
 Table = dict[str, Any]
 
 
@@ -74,9 +78,9 @@ def load(repository_file: bytes | None, flags: Mapping[str, Any]) -> Settings:
     own = user_file()
     repository = parse_toml(repository_file or b"", SETTINGS)
     layers = {
-        str(own): parse_toml(own.read_bytes(), str(own)) if own.is_file() else {},
+        str(own): _user_table(),
         SETTINGS: repository,
-        f"The {PREFIX} variables": _nested(dict(_variables())),
+        f"The {PREFIX} variables": _nested(dict(map(_variable, _variable_names()))),
         "The options": _nested({key: value for key, value in flags.items() if value is not None}),
     }
     if widening := next(_widening(Settings, repository), None):
@@ -98,14 +102,53 @@ def load(repository_file: bytes | None, flags: Mapping[str, Any]) -> Settings:
         raise
 
 
-def _variables() -> Iterator[tuple[str, Any]]:
-    for name, text in os.environ.items():
-        if name.startswith(PREFIX) and text:
-            key = name.removeprefix(PREFIX).lower().replace("__", ".")
-            try:
-                yield key, json.loads(text) if text[0] in "[{" and key != "subject" else text
-            except json.JSONDecodeError as error:
-                raise BadInput(f"{name} looks like JSON, but is not: {error}.") from None
+def load_valid() -> Settings:
+    """The user's own settings, less each one that is wrong. It serves to report a run that can't start."""
+    table: Table = {}
+    with suppress(BadInput, OSError):
+        table = _user_table()
+    for name in _variable_names():
+        with suppress(BadInput):
+            table = _merged(table, _nested(dict([_variable(name)])))
+    valid: Table = {}
+    for key, value in table.items():
+        with suppress(BadInput):
+            validate(Settings, valid | {key: value}, key)
+            valid[key] = value
+    return validate(Settings, valid, "The settings")
+
+
+def _user_table() -> Table:
+    own = user_file()
+    return parse_toml(own.read_bytes(), str(own)) if own.is_file() else {}
+
+
+def _variable_names() -> list[str]:
+    return [name for name, text in os.environ.items() if name.startswith(PREFIX) and text]
+
+
+def _variable(name: str) -> tuple[str, Any]:
+    """Its dotted key and its value, which is JSON only if the setting is a list or a table."""
+    key, text = name.removeprefix(PREFIX).lower().replace("__", "."), os.environ[name]
+    if not (text.lstrip().startswith(("[", "{")) and _is_structured(Settings, key.split("."))):
+        return key, text
+    try:
+        return key, json.loads(text)
+    except json.JSONDecodeError as error:
+        if key in COMMAND_OR_LIST and not re.match(r'\s*\[\s*"', text):
+            return key, text
+        raise BadInput(f"{name} looks like JSON, but is not: {error}.") from None
+
+
+def _is_structured(shape: Any, path: list[str]) -> bool:
+    """Whether the setting at this path within `shape` is a list or a table."""
+    origin, inner = get_origin(shape), get_args(shape)
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        field = shape.model_fields.get(path[0]) if path else None
+        return _is_structured(field.annotation, path[1:]) if field else not path
+    if origin is dict and path:
+        return _is_structured(inner[1], path[1:])
+    return origin in (list, tuple, dict) or any(_is_structured(choice, path) for choice in inner)
 
 
 def _nested(dotted: Mapping[str, Any]) -> Table:

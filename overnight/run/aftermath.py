@@ -1,28 +1,26 @@
 """What follows a run: publishing, the summary on the terminal, notifications and the `after_run` command."""
 
-import json
 import os
 import signal
 import subprocess
 import time
-import tomllib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import typer
 
 from coding_agent.job import new_session
 from gate.secrets import Secrets
 from gate.text import clip, plain
+from harness.redaction import redacted
+from overnight.equipment import known_secrets
 from overnight.exits import NEEDS_A_PERSON, status_of
 from overnight.home import Home
 from overnight.live import Live, warn
 from overnight.run.summary import Summary
-from overnight.settings import PREFIX, user_file
+from overnight.settings import Settings, load_valid
 from sandbox.errors import BadInput, MachineFault
-from sandbox.git import decode
 
 AFTER_RUN_SECONDS = 300
 NO_APPRISE = "`notify` needs Apprise, so nothing is sent. Install Overnight with its `notify` extra."
@@ -32,7 +30,8 @@ def finish(
     home: Home, summary: Summary, live: Live, *, push: bool = False, pull_request: bool = False
 ) -> None:
     """Notifications come last, so that they tell how the push went."""
-    settings = home.settings
+    settings, secrets = home.settings, known_secrets(home.git, home.settings)
+    _redact(summary, secrets)
     if push or pull_request:
         from overnight.run.publish import publish
 
@@ -41,10 +40,10 @@ def finish(
         except (BadInput, MachineFault, OSError) as error:
             summary.notices.append(f"Publishing failed: {error}")
             summary.status = summary.status or NEEDS_A_PERSON
-        summary.keep(home.git)
+        _redact(summary, secrets)
+    summary.keep(home.git)
     live.say(f"\n{summary.text()}")
-    urls = [url.get_secret_value() for url in settings.notify]
-    if problems := _announce(home.git.root, summary, urls, settings.after_run):
+    if problems := _announce(home.git.root, summary, settings):
         summary.notices += problems
         summary.keep(home.git)
 
@@ -55,29 +54,22 @@ def starting(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        urls, command = _addressees()
-        if (urls or command) and not os.isatty(2) and not isinstance(error, typer.Exit):
-            stopped = Secrets([]).redact(f"The run could not start: {error}")
+        settings = load_valid()
+        if (settings.notify or settings.after_run) and not os.isatty(2) and not isinstance(error, typer.Exit):
+            stopped = known_secrets(None, settings).redact(f"The run could not start: {error}")
             summary = Summary(run=new_session(), ended=time.time(), stopped=stopped, status=status_of(error))
-            _announce(folder.resolve(), summary, urls, command)
+            _announce(folder.resolve(), summary, settings)
         raise
 
 
-def _addressees() -> tuple[list[str], str | None]:
-    """`notify` and `after_run` on their own, since the settings as a whole may be what is wrong."""
-    table: dict[str, Any] = {}
-    with suppress(OSError, ValueError):
-        table = tomllib.loads(decode(user_file().read_bytes()))
-    urls = os.environ.get(f"{PREFIX}NOTIFY") or table.get("notify") or []
-    with suppress(TypeError, ValueError):
-        urls = json.loads(str(urls)) if isinstance(urls, str) else urls
-    command = os.environ.get(f"{PREFIX}AFTER_RUN") or table.get("after_run")
-    listed = urls if isinstance(urls, list) else [urls]
-    return list(map(str, listed)), command if isinstance(command, str) else None
+def _redact(summary: Summary, secrets: Secrets) -> None:
+    for name, value in redacted(summary, secrets.redact):
+        setattr(summary, name, value)
 
 
-def _announce(root: Path, summary: Summary, urls: Sequence[str], command: str | None) -> list[str]:
+def _announce(root: Path, summary: Summary, settings: Settings) -> list[str]:
     """Returns what went wrong. None of it changes the run's exit status."""
+    urls, command = [url.get_secret_value() for url in settings.notify], settings.after_run
     problems = list(_notify(root, summary, urls)) if urls else []
     if command and (problem := _after_run(root, summary, command)):
         problems.append(problem)
