@@ -14,7 +14,7 @@ from harness.trace import Event
 from overnight.remote import checkpoints
 from overnight.remote.connection import may_pass
 from overnight.remote.letters import PIECE_BYTES, Checkpoint, Grant, Letter, Mailbox, News, Picture
-from overnight.remote.parcels import Route
+from overnight.remote.parcels import Route, holds_secret
 from overnight.remote.vetting import tame_event
 from sandbox.errors import BadInput, MachineFault
 from sandbox.threads import blocking
@@ -66,7 +66,11 @@ class Courier:
 
     def keep(self, tree: str | None) -> None:
         if checkpoints.STATE in (found := checkpoints.papers(self.shop, self.job)):
-            self._checkpoint = found, tree
+            redact = self.shop.gate.secrets.redact_known
+            masked = {
+                name: redact(content.decode(errors="replace")).encode() for name, content in found.items()
+            }
+            self._checkpoint = masked, tree
 
     def close(self) -> None:
         self._closed = True
@@ -82,6 +86,8 @@ class Courier:
                 # A checkpoint that can't travel only means more to do again.
                 with suppress(MachineFault, BadInput):
                     commit = await blocking(checkpoints.pack_up, self.shop, self.job, found, tree)
+                    if await self.holds_secret(commit):
+                        continue
                     parcel, pack = await blocking(
                         self.route.send, commit, has=self.job.base, push=self.grant.parcel.pushed
                     )
@@ -90,6 +96,9 @@ class Courier:
                 self._due.clear()
                 await self._due.wait()
                 await asyncio.sleep(0 if self._closed else LINGER_SECONDS)
+
+    async def holds_secret(self, parcel: str) -> bool:
+        return await blocking(holds_secret, self.shop.git, parcel, self.job.base, self.shop.gate.secrets)
 
     async def send(self, letter: Letter, content: bytes = b"") -> None:
         """Through any outage. If that is long, the activity is cancelled."""

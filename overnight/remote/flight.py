@@ -145,7 +145,7 @@ class Flight:
                     await self._answer(order, letter)
             elif isinstance(letter, News):
                 for event in letter.events:
-                    self._note(order, tame_event(event, job, str))
+                    self._note(order, tame_event(event, job, self.link.shop.gate.secrets.redact_known))
             elif isinstance(letter, Picture):
                 self.ledger.keep(job, letter.name, content)
             # A worker that was given up for lost may wake, and has no say any more.

@@ -6,11 +6,13 @@ objects alone, each checked by fsck, so the sender can write no ref.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints
 
 from coding_agent.job import Work
+from gate.secrets import Secrets
 from gate.text import line
 from overnight.remote.vetting import OBJECT_ID, Refused, check_names
 from sandbox.errors import BadInput, MachineFault
@@ -47,6 +49,21 @@ def wrap(git: Git, parents: Sequence[str], works: Sequence[Work], contents: Mapp
     )
     commits = (commit for work in works for commit in (work.base, work.candidate, *work.broken.values()))
     return git.commit(git("mktree", input="".join(rows).encode()), [*parents, *commits], "Parcel")
+
+
+def holds_secret(git: Git, parcel: str, base: str, secrets: Secrets) -> bool:
+    """Whether a parcel brings a line with a known secret that `base` does not have already."""
+    listed = git("rev-list", "--objects", parcel, f"^{base}").split("\n")
+    ids, names = zip(*(row.partition(" ")[::2] for row in listed), strict=True)
+    texts = chain(names, (decode(blob or b"") for blob in git.blobs(ids)))
+    for text in texts:
+        if secrets.redact_known(text) != text:
+            # A secret of several lines is in no single one.
+            rows = [row for row in text.split("\n") if secrets.redact_known(row) != row]
+            grep = ("grep", "-qF", "-f", "-", base)
+            if not rows or any(git.attempt(*grep, input=row.encode()).returncode for row in rows):
+                return True
+    return False
 
 
 class Route:
@@ -88,9 +105,8 @@ class Route:
     def tidy(self, base: str) -> None:
         """Delete the parcels on the remote. `base` stays there, so that the next push is a small one."""
         listed = self.git("ls-remote", "--", self.remotes[0], f"{self.refs}/*").split()[1::2]
-        self._push(
-            [f"+{base}:{self.refs}/base", *(f":{ref}" for ref in listed if ref != f"{self.refs}/base")]
-        )
+        parcels = [ref for ref in listed if re.fullmatch(OBJECT_ID, ref.removeprefix(f"{self.refs}/"))]
+        self._push([f"+{base}:{self.refs}/base", *(f":{ref}" for ref in parcels)])
 
     def _push(self, refspecs: Iterable[str]) -> None:
         options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")

@@ -27,6 +27,7 @@ from sandbox.slots import IDLE_DAYS, lock
 from sandbox.threads import blocking
 
 IDLE_WORKSHOPS = 4
+REPOSITORY_GLOB = "[0-9a-f]" * 16
 
 
 class Premises:
@@ -40,7 +41,7 @@ class Premises:
             if held := lock(self.folder):
                 self._held = held
                 break
-        for copy in self.folder.glob("*/"):
+        for copy in self.folder.glob(f"{REPOSITORY_GLOB}/"):
             if time.time() - copy.stat().st_mtime > IDLE_DAYS * 86400:
                 files.remove(copy)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

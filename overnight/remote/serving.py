@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from temporalio.service import RPCError
 
-from coding_agent.job import Kind, Outcome
+from coding_agent.job import Job, Kind, Outcome, Work
 from coding_agent.session import session
 from coding_agent.workshop import Workshop
 from overnight.remote import checkpoints
@@ -24,6 +24,7 @@ from sandbox.threads import blocking, finish
 ANSWER_SECONDS = 120
 """How long a job may hold a place here while its run is silent."""
 LAST_WORDS_SECONDS = 10
+SECRET_IN_WORK = "The work was dropped, as a file in it held a secret. Read secrets from the environment."
 NEWEST = "refs/heads/newest"
 
 
@@ -123,6 +124,17 @@ class Serving:
         )
         if not outcome.resumable:
             commit = await blocking(wrap, shop.git, [], [outcome.work])
+            if await courier.holds_secret(commit):
+                result.outcome = _without_work(self.job, result.outcome)
+                commit = await blocking(wrap, shop.git, [], [result.outcome.work])
             push = courier.grant.parcel.pushed
             result.parcel, pack = await blocking(self.route.send, commit, has=self.job.base, push=push)
         await courier.send(result, pack)
+
+
+def _without_work(job: Job, outcome: Outcome) -> Outcome:
+    """An outcome that stood on its work becomes a failure."""
+    work = Work(feature=job.feature, base=job.base, candidate=job.base, figures=outcome.work.figures)
+    kind = "failed" if outcome.kind in ("candidate", "planned") else outcome.kind
+    reason = f"{outcome.reason}\n\n{SECRET_IN_WORK}".strip()
+    return outcome.model_copy(update={"kind": kind, "work": work, "reason": reason})
