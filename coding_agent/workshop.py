@@ -10,6 +10,7 @@ from harness.budget import Meter, Purse
 from harness.crew import Crew
 from harness.models import Models
 from harness.options import Limits
+from harness.redaction import Redaction
 from harness.trace import Event, Trace
 from sandbox.errors import BadInput
 from sandbox.git import Git
@@ -36,5 +37,6 @@ class Workshop:
         return self.git.state / "sessions" / session
 
     def crew(self, session: str, feature: str, limits: Limits) -> Crew:
-        trace = Trace(self.git.traces, session, feature, self.listener)
+        redaction = Redaction(self.gate.secrets.redact_known, self.gate.secrets.redact_quickly)
+        trace = Trace(self.git.traces, session, feature, self.listener, redaction)
         return Crew(self.models, self.options, self.options.explore_model, Meter(limits, self.purse), trace)

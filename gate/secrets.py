@@ -13,6 +13,8 @@ from urllib.parse import quote, quote_plus
 
 from gate.envfiles import SHORTEST, looks_generated
 from gate.envfiles import known_values as known_values
+from gate.text import few
+from sandbox.errors import BadInput
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Finding, Scanner
@@ -44,6 +46,8 @@ LOCAL_HOST = re.compile(r"(?i)[^.]*|127\..*|.*\.(localhost|test|example|invalid)
 UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 HASH = re.compile(r"[0-9a-f]+|[\w+/]+=+")
 LOCK_FILE = re.compile(r"[.-]lock(\.\w+)?$|\.sum$|\.lockfile$|shrinkwrap\.json$|\.resolved$")
+LONG_WORD = re.compile(r"[\w+/=-]{16,}", re.ASCII)
+KEY_LIKE = re.compile(r"\d|[a-z][A-Z]|[A-Z]{16}")
 
 
 class Span(NamedTuple):
@@ -67,6 +71,15 @@ class Secrets:
             found.append((line, span.kind))
         return list(dict.fromkeys(found))
 
+    def refuse(self, name: str, text: str) -> None:
+        """Raise BadInput if a person's text holds a secret. The message gives its line, and not its value."""
+        if found := self.find("", text):
+            places = few([f"line {number} ({kind})" for number, kind in found])
+            raise BadInput(
+                f"{name} holds a secret: {places}. It would be committed and sent to the model. "
+                "Remove it, and name the environment variable that holds it instead."
+            )
+
     def redact(self, text: str) -> str:
         """Mask the known values and whatever a rule finds."""
         content = _encode(text)
@@ -77,13 +90,20 @@ class Secrets:
         content = _encode(text)
         return _masked(content, _joined(self._known_spans(content)))
 
+    def redact_quickly(self, text: str) -> str:
+        """Like `redact`, for every step of an agent: the rules run only if a word looks like a key."""
+        suspect = any(KEY_LIKE.search(word[0]) for word in LONG_WORD.finditer(text))
+        return self.redact(text) if suspect else self.redact_known(text)
+
     def _spans(self, path: str, content: bytes) -> list[Span]:
         return _joined([*_by_rule(path, content), *self._known_spans(content)]) if content else []
 
     def _known_spans(self, content: bytes) -> Iterator[Span]:
-        for value in self._known:
-            if value in content:
-                yield from (Span(*found.span(), KNOWN) for found in re.finditer(re.escape(value), content))
+        for words in map(bytes.split, self._known):
+            # A passphrase may have been wrapped over lines.
+            if words and words[0] in content:
+                pattern = rb"\s+".join(map(re.escape, words))
+                yield from (Span(*found.span(), KNOWN) for found in re.finditer(pattern, content))
 
 
 def _forms(value: str) -> set[bytes]:
@@ -95,6 +115,10 @@ def _forms(value: str) -> set[bytes]:
         raw,
         *map(_encode, [*quoted, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]),
     }
+    # Shortening a text can cut through a key, so half of a generated one counts too.
+    if re.fullmatch(r"[\w+/=.-]+", value):
+        middle = len(value) // 2
+        forms |= {_encode(half) for half in (value[:middle], value[middle:]) if looks_generated(half)}
     # Base64 depends on how many bytes come before. The characters that mix in a neighbour are left out.
     for before in range(3):
         encoded = base64.b64encode(bytes(before) + raw)

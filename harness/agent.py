@@ -45,12 +45,15 @@ class Agent:
         trace: Trace,
         journal: Path | None = None,
     ) -> None:
-        setup = Setup(system=system, tools=[tool.spec for tool in tools], briefing=list(briefing))
+        self.redact = trace.redaction.known
+        setup = Setup(
+            system=system, tools=[tool.spec for tool in tools], briefing=[*map(self.redact, briefing)]
+        )
         self.meter = meter
         self.journal = Journal(journal, setup, meter)
         self.tracer = Tracer(trace, self.journal)
         self.dialogue = Dialogue(model, self.journal, meter, self.tracer)
-        self.toolbox = Toolbox(tools, [Coach(meter), *hooks])
+        self.toolbox = Toolbox(tools, [Coach(meter), *hooks], self.redact)
         self._news = [NEW_SHELL] if self.journal.done or self.journal.open_calls else []
 
     @property
@@ -66,7 +69,7 @@ class Agent:
             return ending
         self._close_calls()
         if not current:
-            journal.add(task=Task(number=number, prompt=prompt, phase=phase, effort=effort))
+            journal.add(task=Task(number=number, prompt=self.redact(prompt), phase=phase, effort=effort))
         self.tracer.phase(self.dialogue.model.name)
         try:
             async with self.meter.working() as alarm:
@@ -123,6 +126,8 @@ class Agent:
         uses[0].advice += self._news
         self._news = []
         results = [use.result for use in uses]
+        for result in results:
+            result.text = self.redact(result.text)
         self.journal.add(results=results, ending=ending)
         for use, result in zip(uses, results, strict=True):
             self.tracer.tool(use.call, result, use.seconds)
@@ -134,6 +139,6 @@ class Agent:
                 if advice.action == "end":
                     return Ending(kind="stuck", text=advice.text)
                 if advice.action == "block":
-                    self.dialogue.say(f"[Overnight] {advice.text}")
+                    self.dialogue.say(f"[Overnight] {self.redact(advice.text)}")
                     return None
         return Ending(kind="done", text=reply.text)

@@ -9,7 +9,11 @@ from typing import Any
 from harness.hooks.hook import Advice, Hook
 from harness.journal import Ending, Turn
 from harness.messages import Call, ToolResult
+from harness.redaction import Redact, redacted
 from harness.tools.tool import NOT_RUN, Output, Tool
+
+VERBATIM = ("bash", "read", "write", "edit", "search")
+"""These act inside the sandbox only. Other tools' arguments go into records or to a server, so are masked."""
 
 
 @dataclass
@@ -34,7 +38,8 @@ class Use:
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[Tool], hooks: Sequence[Hook]) -> None:
+    def __init__(self, tools: Sequence[Tool], hooks: Sequence[Hook], redact: Redact = str) -> None:
+        self.redact = redact
         self.tools = {tool.name: tool for tool in tools}
         self.hooks = hooks
 
@@ -64,7 +69,8 @@ class Toolbox:
     async def _run(self, use: Use) -> None:
         began = time.monotonic()
         if tool := self.tools.get(use.call.name):
-            use.output = await tool.call(use.call.arguments)
+            given = use.call.arguments
+            use.output = await tool.call(given if tool.name in VERBATIM else redacted(given, self.redact))
         else:
             use.output = Output(f"There is no such tool. You have: {', '.join(self.tools)}.", error=True)
         use.seconds = time.monotonic() - began

@@ -10,6 +10,7 @@ from uuid import uuid4
 from pydantic import BaseModel, ValidationError
 
 from harness.messages import Call, Image, Usage
+from harness.redaction import NO_SECRETS, Redaction, redacted
 
 Kind = Literal["start", "phase", "reply", "tool", "wait", "gate", "note", "end"]
 
@@ -42,17 +43,25 @@ class Event(BaseModel):
 
 class Trace:
     def __init__(
-        self, folder: Path, session: str, feature: str, listener: Callable[[Event], None] = lambda _: None
+        self,
+        folder: Path,
+        session: str,
+        feature: str,
+        listener: Callable[[Event], None] = lambda _: None,
+        redaction: Redaction = NO_SECRETS,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / f"{session}.jsonl"
         self.session = session
         self.feature = feature
         self.listener = listener
+        self.redaction = redaction
 
     def add(self, kind: Kind, *, seconds: float = 0.0, **fields: Any) -> str:
         """Record something that just ended, and return its span. The session's span is its id."""
         root = kind == "start"
+        for name in fields.keys() & {"thought", "text", "call", "result"}:
+            fields[name] = redacted(fields[name], self.redaction.suspected)
         event = Event(
             kind=kind,
             span=self.session if root else uuid4().hex[:12],

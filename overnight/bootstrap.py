@@ -1,10 +1,8 @@
 """`overnight init`: a repository around the Initializer's work. Until that succeeds, nothing changes."""
 
 import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +24,14 @@ from harness.budget import Purse
 from initializer.draft import Draft
 from initializer.initialize import Scaffold, initialize
 from initializer.rounds import Failure
-from overnight.equipment import banner, open_workshop, start_session
+from overnight.equipment import banner, known_secrets, open_workshop, start_session
 from overnight.home import WORK_BRANCH, checked_out_settings, remembered_branch
 from overnight.live import Live
 from overnight.locks import only_run
+from overnight.new_repository import open_repository
 from overnight.queue.commits import trailers
 from overnight.settings import Settings, load
-from overnight.steer.spec_source import read_spec_file, remember
+from overnight.steer.spec_source import read_spec_file, refuse_secrets, remember
 from overnight.words import counted
 from sandbox.disk import save
 from sandbox.errors import BadInput
@@ -72,10 +71,18 @@ async def bootstrap(
     live: Live,
     *,
     parent: Purse | None = None,
+    imported_from: Path | None = None,
 ) -> Project | Failure:
-    with _repository(folder) as git:
+    with open_repository(folder) as git:
         settings = load(checked_out_settings(git), flags)
         start = _start(git, settings, spec_file)
+        secrets = known_secrets(git, settings)
+        if imported:
+            listed = "\n".join(feature.model_dump_json() for feature in imported)
+            refuse_secrets(secrets, listed, imported_from)
+        refuse_secrets(secrets, spec, spec_file)
+        if not git.resolve(f"HEAD:{SETTINGS}"):
+            secrets.refuse(SETTINGS, decode(checked_out_settings(git) or b""))
         with only_run(git.state):
             async with open_workshop(
                 git, settings, Purse(settings.budget.run_usd, parent=parent), live.event
@@ -86,25 +93,6 @@ async def bootstrap(
                 if spec_file and isinstance(made, Project):
                     remember(git, spec_file, spec)
                 return made
-
-
-@contextmanager
-def _repository(folder: Path) -> Iterator[Git]:
-    """The folder's repository. If it has to be made, it is removed again unless it has got a commit."""
-    git = Git.find(folder) if folder.exists() else None
-    # A folder in which the enclosing repository tracks nothing is a project of its own.
-    if git and (git.root == folder.resolve() or Git(folder, git.common)("ls-files")):
-        yield git
-        return
-    made = next((path for path in reversed([folder, *folder.parents]) if not path.exists()), folder / ".git")
-    folder.mkdir(parents=True, exist_ok=True)
-    git = Git(folder.resolve(), folder.resolve() / ".git")
-    try:
-        git("init", "--quiet", "--initial-branch", git.ask("config", "init.defaultBranch") or "main")
-        yield git
-    finally:
-        if not git("for-each-ref", "--count=1", "refs/heads"):
-            shutil.rmtree(made)
 
 
 def _start(git: Git, settings: Settings, spec_file: Path | None) -> Start:
@@ -170,7 +158,7 @@ async def _initialize(
     made = await initialize(shop.gate, crew, effort, seed, draft, existing=start.existing)
     crew.trace.add("end", result="failed" if isinstance(made, Failure) else "planned")
     if isinstance(made, Failure):
-        return made
+        return replace(made, reason=shop.gate.secrets.redact(made.reason))
     layout, spent = seed.layout, figures(crew.trace.session, crew.meter.spend)
     listed = FeatureList(project=git.root.name, features=made.features)
     listed = listed.planned_from(seed.files[layout.spec].id, seed.spec)

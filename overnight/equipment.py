@@ -18,11 +18,12 @@ from harness.budget import Purse
 from harness.crew import Crew
 from harness.models import Models
 from harness.options import Limits
+from harness.redaction import redacted
 from harness.trace import Event
 from overnight.home import Home
 from overnight.settings import Settings
 from overnight.words import dollars
-from sandbox.errors import BadInput
+from sandbox.errors import BadInput, MachineFault
 from sandbox.git import Git
 from sandbox.pool import Sandboxes
 
@@ -53,8 +54,13 @@ def known_secrets(git: Git | None, settings: Settings) -> Secrets:
 @asynccontextmanager
 async def open_gate(git: Git, settings: Settings) -> AsyncIterator[Gate]:
     budget, secrets = settings.budget, known_secrets(git, settings)
-    async with Sandboxes(git, settings, budget.setup_seconds) as sandboxes:
-        yield Gate(git, sandboxes, budget.gate_seconds, secrets)
+    try:
+        async with Sandboxes(git, settings, budget.setup_seconds) as sandboxes:
+            yield Gate(git, sandboxes, budget.gate_seconds, secrets)
+    except (BadInput, MachineFault) as error:
+        # The message may quote a command's output, and is on its way to the terminal.
+        error.args = tuple(redacted(list(error.args), secrets.redact))
+        raise
 
 
 def models_for(settings: Settings) -> Models:

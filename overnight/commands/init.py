@@ -42,7 +42,7 @@ def init(
         raise BadInput("Give a spec: a file, as in `overnight init spec.md`, or a sentence in quotes.")
     flags = {"model": model, "base_url": base_url, "sandbox": sandbox}
     with Live() as live:
-        made = run_async(bootstrap(folder, text, file, imported, flags, live))
+        made = run_async(bootstrap(folder, text, file, imported, flags, live, imported_from=source))
     if isinstance(made, Failure):
         live.say(f"{made.reason}\nNothing was initialised.")
         raise typer.Exit(NEEDS_A_PERSON)

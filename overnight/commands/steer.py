@@ -36,8 +36,8 @@ def add(
     from overnight.steer import changes
 
     branch = _branch(folder)
-    words = branch.secrets.redact(sentence)
-    _record(branch, lambda tip: changes.add(tip, words, chore=chore, after=after or ()))
+    branch.secrets.refuse("The sentence", sentence)
+    _record(branch, lambda tip: changes.add(tip, sentence, chore=chore, after=after or ()))
 
 
 @commands.command()
@@ -75,8 +75,8 @@ def answer(
     from overnight.steer import changes
 
     branch = _branch(folder)
-    words = branch.secrets.redact(text)
-    _record(branch, lambda tip: changes.answer(tip, id, words))
+    branch.secrets.refuse("Your answer", text)
+    _record(branch, lambda tip: changes.answer(tip, id, text))
 
 
 @commands.command()
@@ -95,30 +95,34 @@ def replan(
     Example: `overnight replan --yes`
     """
     from initializer.rounds import Failure
-    from overnight.equipment import open_branch
+    from overnight.equipment import known_secrets, open_branch
     from overnight.home import Home
     from overnight.live import Live
     from overnight.steer.replanning import apply, forget, propose, with_spec
-    from overnight.steer.spec_source import Edit, edits, read_spec_file, the_edit
+    from overnight.steer.spec_source import Edit, edits, read_spec_file, refuse_secrets, the_edit
 
     home = Home.open(folder, {"model": model, "base_url": base_url, "sandbox": sandbox})
     tip = home.tip()
     if spec:
         spec = folder / spec if not spec.exists() and (folder / spec).exists() else spec
     edit = Edit(spec.resolve(), read_spec_file(spec)) if spec else the_edit(home, edits(home, tip))
+    secrets = known_secrets(home.git, home.settings)
+    if edit:
+        refuse_secrets(secrets, edit.text, edit.path)
     seed = with_spec(tip, edit)
     if seed.spec.gists == tip.spec.gists == tip.listed.planned_sections:
         print(f"The list is up to date with the spec, {tip.layout.spec} on {home.branch}.")
         return
+    secrets.refuse(f"{tip.layout.spec} on {home.branch}", seed.text(tip.layout.spec))
     with Live() as live:
         if edit:
             live.say(f"Taking the spec from {edit.path}.")
         proposal = run_async(propose(home, seed, live))
     if isinstance(proposal, Failure):
-        live.say(f"{proposal.reason}\nNothing was changed.")
+        live.say(f"{secrets.redact(proposal.reason)}\nNothing was changed.")
         raise typer.Exit(NEEDS_A_PERSON)
-    branch = open_branch(home)
-    live.say(f"\n{branch.secrets.redact(proposal.text())}\n")
+    branch = open_branch(home, secrets)
+    live.say(f"\n{secrets.redact(proposal.text())}\n")
     if not yes and not sys.stdin.isatty():
         live.say("Nothing was changed yet. `overnight replan --yes` applies this proposal.")
         raise typer.Exit(NEEDS_A_PERSON)

@@ -47,7 +47,8 @@ async def ask_now(branch: Branch, live: Live, id: str) -> None:
         def decide(tip: Project) -> Change:
             if id not in tip.features or tip.features[id].blocked != asked.blocked:
                 raise BadInput(f"{id} was answered or dropped meanwhile.")
-            return changes.answer(tip, id, branch.secrets.redact(words))
+            branch.secrets.refuse("Your answer", words)
+            return changes.answer(tip, id, words)
 
         try:
             live.say(changes.record(branch, decide).subject)

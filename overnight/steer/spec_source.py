@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate.project import Project
+from gate.secrets import Secrets
 from gate.spec import MOST_MB, gist, read_spec
 from overnight.home import Home
 from sandbox.disk import save
 from sandbox.errors import BadInput
-from sandbox.git import Git
+from sandbox.git import Git, decode
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ def read_spec_file(path: Path) -> str:
             return read_spec(file.read(MOST_MB * 1_000_000 + 1), str(path))
     except OSError as error:
         raise BadInput(f"The spec {path} can't be read: {error.strerror}.") from None
+
+
+def refuse_secrets(secrets: Secrets, text: str, source: Path | None) -> None:
+    """`text` was read from `source`. A person is told the line in their file, if it can be found there."""
+    if not secrets.find("", text):
+        return
+    if source and source.is_file() and b"\0" not in (content := source.read_bytes()):
+        secrets.refuse(str(source), decode(content))
+    secrets.refuse(f"The text of {source}" if source else "The spec", text)
 
 
 def remember(git: Git, path: Path, text: str) -> None:
