@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from gate.claim import Case, Claim
 from gate.gate import Gate, Ruling
-from gate.judge import Evidence, Fault
+from gate.judge import Cause, Evidence, Fault
 from gate.project import Project
 from gate.proofs import Proof
 from gate.source import is_hollow
@@ -18,14 +18,17 @@ class Audit(BaseModel):
     """The features whose `passes` does not hold."""
     edited: dict[str, Proof] = {}
     """New proofs, for features whose checks a person edited and that are as sound as before."""
+    renamed: dict[str, Proof] = {}
+    """New proofs, for features that hold but whose runner now gives their tests other ids."""
+    unknown: list[Fault] = []
+    """Why nothing can be said of a feature, or of any: no report, a timeout, an `init.sh` that fails."""
     general: list[Fault] = []
-    """What is wrong with the whole tree, such as an `init.sh` that fails."""
-    unready: bool = False
+    """What is wrong with the whole tree although its tests pass, such as tracked files that they change."""
     flakes: list[str] = []
 
     @property
     def clean(self) -> bool:
-        return not (self.failing or self.edited or self.general)
+        return not (self.failing or self.edited or self.unknown or self.general)
 
 
 async def audit(gate: Gate, project: Project, *, also: Iterable[str] = (), cold: bool = False) -> Audit:
@@ -35,13 +38,46 @@ async def audit(gate: Gate, project: Project, *, also: Iterable[str] = (), cold:
     if not ids:
         return found
     faults, evidence = await gate.recheck(project, ids, cold=cold)
-    found.failing |= {fault.feature: fault for fault in reversed(faults) if fault.feature}
-    found.general = [fault for fault in faults if not fault.feature]
-    found.unready, found.flakes = evidence.unready is not None, evidence.flakes
-    for id in ids:
-        if id not in found.failing and not found.general and project.edited(id):
+    found.flakes = evidence.flakes
+    for fault in faults:
+        if fault.cause == Cause.RULE:
+            found.general.append(fault)
+        elif fault.cause == Cause.FAILED and fault.feature:
+            found.failing.setdefault(fault.feature, fault)
+        else:
+            found.unknown.append(fault)
+    await _excuse_lost_dependencies(gate, project, evidence, found, cold)
+    found.unknown = [fault for fault in found.unknown if fault.feature not in found.failing]
+    for id in ids if not found.unknown else ():
+        if id in found.failing:
+            continue
+        if project.edited(id):
             await _prove_again(gate, project, id, evidence, found)
+        elif renamed := evidence.renamed.keys() & project.proofs[id].checks.keys():
+            found.renamed[id] = proof = project.proofs[id].model_copy(deep=True)
+            for path in renamed:
+                proof.checks[path].tests = evidence.renamed[path]
     return found
+
+
+async def _excuse_lost_dependencies(
+    gate: Gate, project: Project, evidence: Evidence, found: Audit, cold: bool
+) -> None:
+    """A check that no longer loads even on the commit that proved it lacks something outside the code.
+
+    That is how an outage looks when `init.sh` carries on after a download has failed.
+    """
+    unloaded = [path for path, run in evidence.retried.items() if run.failed_to_load and not run.tests]
+    if not unloaded or not (landed := project.last_landing(id := project.owners[unloaded[0]])):
+        return
+    if id in landed.passing:
+        _, then = await gate.recheck(landed, [id], cold=cold)
+        if then.unready is not None or any(run.failed_to_load for run in then.retried.values()):
+            setup = project.layout.setup
+            text = f"{few(unloaded)} does not load even where it once passed. See what {setup} installs."
+            found.unknown.append(Fault(text=text, output=evidence.retried[unloaded[0]].output))
+            for path in unloaded:
+                found.failing.pop(project.owners[path], None)
 
 
 def unfounded(project: Project) -> dict[str, Fault]:

@@ -2,17 +2,22 @@
 
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from gate.checks import Checks
-from gate.judge import Demand, Demands, Evidence, not_passed
+from gate.judge import Cause, Demand, Demands, Evidence, Fault, not_passed
 from gate.project import Project
 from gate.runner import Runner
 from gate.source import declared_tests
 from gate.testing import TestRun, run_canary, run_suite, run_tests
+from gate.text import few
 from sandbox.protocol import Sandbox
 
+TRIES_ALONE = 3
+"""How often an earlier check has to fail alone before it counts as failing."""
 RETRIES = 2
+"""How often all checks, or the whole suite, are run again."""
 
 
 def demands_of(project: Project, ids: Iterable[str]) -> dict[str, Demand]:
@@ -36,13 +41,27 @@ def _pattern(checks: Checks, path: str) -> str:
     return runner.pattern if runner else ""
 
 
+class OutOfTime(Exception):
+    def __init__(self, what: str, output: str) -> None:
+        self.what = what
+        self.output = output
+
+
 class Bench:
     """A clean checkout, and the time that is left to test it in."""
 
-    def __init__(self, box: Sandbox, checks: Checks, seconds: float) -> None:
+    def __init__(
+        self,
+        box: Sandbox,
+        checks: Checks,
+        seconds: float,
+        on_setup_failure: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`on_setup_failure` may raise, if it finds that the fault is not this checkout's."""
         self.box = box
         self.checks = checks
         self.seconds = seconds
+        self.on_setup_failure = on_setup_failure
         self.deadline = 0.0
 
     @property
@@ -55,11 +74,15 @@ class Bench:
         Unless it insists, a service that does not start is no failure.
         """
         result = await self.box.setup()
+        if not result.ok and self.on_setup_failure:
+            await self.on_setup_failure()
         if result.ok and self.checks.services:
             served = await self.box.serve(self.checks.services)
             result = served if insist else result
         self.deadline = time.monotonic() + self.seconds
-        ending = "timed out" if result.status is None else f"exit status {result.status}"
+        ending = (
+            "timed out; see budget.setup_seconds" if result.status is None else f"exit status {result.status}"
+        )
         return None if result.ok else f"{result.output}\n[{ending}]"
 
     async def test(self, runner: Runner, files: Sequence[str]) -> TestRun:
@@ -69,15 +92,36 @@ class Bench:
         found = Evidence(unready=await self.prepare())
         if found.unready is not None:
             return found
-        found.modified_by_setup = await self.box.changed()
-        for runner in {runner.pattern: runner for runner in reversed(self.checks.runners)}.values():
-            await self._checks(runner, demands, found)
-        found.modified_by_tests = await self.box.changed()
-        if demands.suite is not None and self.checks.suite:
-            await self._suite(self.checks.suite, demands.suite, found)
-        for command in demands.lint:
-            found.lint[command] = await self._lint(command, demands.records)
+        try:
+            found.modified_by_setup = await self.box.changed()
+            for runner in {runner.pattern: runner for runner in reversed(self.checks.runners)}.values():
+                await self._checks(runner, demands, found)
+            found.modified_by_tests = await self.box.changed()
+            if demands.suite is not None and self.checks.suite:
+                await self._suite(self.checks.suite, demands.suite, found)
+            for command in demands.lint:
+                found.lint[command] = await self._lint(command, demands.records)
+        except OutOfTime as late:
+            text = (
+                f"The tests timed out in {late.what}: all of them together may take "
+                f"budget.gate_seconds ({self.seconds:g}). Find what hangs, or raise that setting."
+            )
+            found.timeout = Fault(text=text, output=late.output, cause=Cause.TIMEOUT)
+        found.seconds = self.seconds - self.left
         return found
+
+    @contextmanager
+    def _extra_time(self) -> Iterator[None]:
+        """A retry has a time limit of its own, so that a flake can't become a timeout."""
+        left, self.deadline = self.left, time.monotonic() + self.seconds
+        yield
+        self.deadline = time.monotonic() + left
+
+    async def _test_in_time(self, runner: Runner, files: Sequence[str]) -> TestRun:
+        run = await self.test(runner, files)
+        if run.status is None:
+            raise OutOfTime(few(list(files), 3), run.output)
+        return run
 
     async def _lint(self, command: str, records: Sequence[str]) -> str | None:
         result = await self.box.run(f"(\n{command}\n)", self.left)
@@ -86,6 +130,8 @@ class Bench:
             blank = 'for file; do case $file in *.json) echo "{""}";; esac > "$file"; done'
             files = f"find {shlex.join(records)} -type f -exec bash -c {shlex.quote(blank)} - {{}} +"
             result = await self.box.run(f"{files} 2>/dev/null; (\n{command}\n)", self.left)
+        if result.status is None:
+            raise OutOfTime(f"`{command}`", result.output)
         return None if result.ok else result.output
 
     async def _checks(self, runner: Runner, demands: Demands, found: Evidence) -> None:
@@ -93,29 +139,107 @@ class Bench:
         files = sorted(ours)
         if not files:
             return
-        for path in files:
-            if ours[path].tests is None:
-                found.alone[path] = await self.test(runner, [path])
-        only = found.alone.get(files[0]) if len(files) == 1 else None
-        first = run = only or await self.test(runner, files)
-        earlier = {p: d.tests for p, d in ours.items() if d.tests and d.feature not in demands.claimed}
+        expected = {path: ours[path].tests or [] for path in files}
+        earlier = [path for path in files if ours[path].feature not in demands.claimed]
+        learned = [path for path in files if ours[path].tests is None]
+        for path in learned:
+            found.alone[path] = await self._alone(runner, path, TRIES_ALONE if path in earlier else 1)
+            expected[path] = list(found.alone[path].tests)
+        first = (
+            found.alone[files[0]]
+            if learned == files[:1] == files
+            else await self._test_in_time(runner, files)
+        )
+        found.together[runner.pattern] = first.model_copy(update={"tests": dict(first.tests)})
+        # A candidate whose own new check is red has to be mended whatever a retry would show.
+        if not demands.claimed or all(found.alone[path].green for path in learned):
+            suspects = [path for path in earlier if not_passed(expected[path], first)]
+            with self._extra_time():
+                sound = await self._retry_alone(runner, suspects, expected, bool(demands.claimed), found)
+            await self._retry_together(runner, sound, expected, found)
+        found.canaries[runner.pattern] = await self.canary(runner)
+
+    async def canary(self, runner: Runner) -> bool:
+        caught, run = await run_canary(self.box, runner, self.left)
+        if not caught and run.status is not None:
+            caught, run = await run_canary(self.box, runner, self.left)
+        if run.status is None:
+            raise OutOfTime(f"the canary of {runner.pattern}", run.output)
+        return caught
+
+    async def _alone(self, runner: Runner, path: str, tries: int) -> TestRun:
+        """The first green run of this file, or the last of these tries."""
+        run = await self._test_in_time(runner, [path])
+        return run if run.green or tries == 1 else await self._alone(runner, path, tries - 1)
+
+    async def _retry_alone(
+        self,
+        runner: Runner,
+        suspects: list[str],
+        expected: dict[str, list[str]],
+        claimed: bool,
+        found: Evidence,
+    ) -> list[str]:
+        """Those of the suspects that pass alone. Tests that only have new ids go into `expected`."""
+        sound = []
+        for path in suspects:
+            run, tests = await self._alone(runner, path, TRIES_ALONE), expected[path]
+            if not not_passed(tests, run):
+                sound.append(path)
+            elif _only_renamed(tests, run, every_test=claimed):
+                found.renamed[path] = expected[path] = sorted(run.tests)
+                sound.append(path)
+            else:
+                found.retried[path] = run
+                if claimed:  # One failure is enough to send a candidate back.
+                    return []
+        return sound
+
+    async def _retry_together(
+        self, runner: Runner, sound: list[str], expected: dict[str, list[str]], found: Evidence
+    ) -> None:
+        """Passing alone is not enough, as a new check may have spoilt what an earlier one relies on."""
+        merged = last = found.together[runner.pattern]
+        found.flakes += [test for path in sound for test in not_passed(expected[path], merged)]
+        demanded = {test for tests in expected.values() for test in tests}
+        unexplained = _has_unexplained_error(last, demanded)
         for _ in range(RETRIES):
-            suspects = [path for path, tests in earlier.items() if not_passed(tests, run)]
-            if not suspects or run.status is None or not all(alone.green for alone in found.alone.values()):
+            if not unexplained and not any(not_passed(expected[path], merged) for path in sound):
                 break
-            # Passing apart is not enough: a new check may have spoilt what an earlier one relies on.
-            again = await self.test(runner, suspects)
-            if again.green:
-                run = again if suspects == files else await self.test(runner, files)
-        found.together[runner.pattern] = run
-        if run.green:
-            found.flakes += [test for tests in earlier.values() for test in not_passed(tests, first)]
-        found.canaries[runner.pattern], _ = await run_canary(self.box, runner, self.left)
+            if found.retried and not sound:
+                break
+            with self._extra_time():
+                last = await self._test_in_time(runner, sorted(expected))
+            merged.tests.update((test, result) for test, result in last.tests.items() if result == "passed")
+            unexplained = _has_unexplained_error(last, demanded)
+        found.order_dependent += [path for path in sound if not_passed(expected[path], merged)]
+        if unexplained:
+            found.runner_errors[runner.pattern] = last
 
     async def _suite(self, command: str, green: list[str], found: Evidence) -> None:
-        found.suite = await run_suite(self.box, command, self.left)
-        if lost := not_passed(green, found.suite):
-            again = await run_suite(self.box, command, self.left)
-            recovered = [test for test in lost if again.tests.get(test) == "passed"]
-            found.suite.tests.update(dict.fromkeys(recovered, "passed"))
+        found.suite = merged = last = await run_suite(self.box, command, self.left)
+        for _ in range(RETRIES):
+            if last.status is None or not (lost := not_passed(green, merged)):
+                break
+            with self._extra_time():
+                last = await run_suite(self.box, command, self.left)
+            recovered = [test for test in lost if last.tests.get(test) == "passed"]
+            merged.tests.update(dict.fromkeys(recovered, "passed"))
             found.flakes += recovered
+        if last.status is None:
+            raise OutOfTime("the project's own suite", last.output)
+
+
+def _only_renamed(tests: list[str], alone: TestRun, *, every_test: bool) -> bool:
+    """Whether an unchanged check still passes as many tests, under other ids, as after a runner's upgrade.
+
+    A candidate could swap a parameter that fails for one that passes, so there every id has to be new.
+    """
+    complete = alone.green and not not_passed(list(alone.tests), alone) and len(alone.tests) >= len(tests)
+    return complete and not (every_test and alone.tests.keys() & set(tests))
+
+
+def _has_unexplained_error(run: TestRun, demanded: set[str]) -> bool:
+    """Whether the run is red for some other reason than a demanded test."""
+    others_fail = any(result == "failed" and test not in demanded for test, result in run.tests.items())
+    return others_fail or (not run.green and not not_passed(list(demanded), run))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
@@ -32,20 +33,47 @@ class Demands(BaseModel):
     """The tests of the project's own suite that passed on the base. None if it is not to be run."""
     released: list[str] = []
     """Those of them that an amendment may have renamed or removed. If they are there, they have to pass."""
+    order_dependent: list[str] = []
+    """The checks that pass only alone on the base too, so that no candidate is blamed for it."""
 
 
 class Evidence(BaseModel):
     unready: str | None = None
     """What `init.sh` or a service printed, if it failed."""
+    timeout: "Fault | None" = None
+    """What ran out of time. Nothing was run after it."""
+    seconds: float = 0.0
+    """How much of the time limit the tests used, retries apart."""
     modified_by_setup: list[str] = []
     modified_by_tests: list[str] = []
     alone: dict[str, TestRun] = {}
+    """The run of each new or edited check, by which its tests are learned."""
     together: dict[str, TestRun] = {}
+    """By runner, the run of all its checks. A test that passed when all were run again counts as passed."""
+    runner_errors: dict[str, TestRun] = {}
+    """By runner, a run that was red although the demanded tests don't account for it."""
+    retried: dict[str, TestRun] = {}
+    """The last run of each earlier check that did not pass alone either."""
+    order_dependent: list[str] = []
+    """The earlier checks that pass alone, but never together with the others."""
+    renamed: dict[str, list[str]] = {}
+    """The new ids of each earlier check whose runner now names its tests differently."""
     flakes: list[str] = []
     canaries: dict[str, bool] = {}
     lint: dict[str, str | None] = {}
     """For each command, its output if it failed."""
     suite: TestRun | None = None
+
+
+class Cause(StrEnum):
+    FAILED = "failed"
+    """A test ran and failed, or its file did not load. Only this can cost a feature its flag."""
+    RULE = "rule"
+    """The tests say nothing against it, but another rule of the gate does."""
+    NO_RESULT = "no result"
+    """A test was skipped or missing, or its runner gave no report that can be believed."""
+    TIMEOUT = "timeout"
+    SETUP = "setup"
 
 
 class Fault(BaseModel):
@@ -55,6 +83,14 @@ class Fault(BaseModel):
     feature: str | None = None
     """Whose check did not pass, if that is the fault."""
     output: str = ""
+    cause: Cause = Field(default=Cause.RULE, exclude=True)
+    inherited: bool = Field(default=False, exclude=True)
+    """The base has the same fault."""
+
+    @property
+    def costs_attempt(self) -> bool:
+        """An outage or a slow machine can look like a broken `init.sh` or a hang, so those never do."""
+        return not self.inherited and self.cause not in (Cause.TIMEOUT, Cause.SETUP)
 
 
 class Unseen(Fault):
@@ -67,7 +103,9 @@ class Unseen(Fault):
 def judge(demands: Demands, evidence: Evidence) -> list[Fault]:
     if evidence.unready is not None:
         text = "A clean checkout could not be set up. Only committed files exist there: mend `init.sh`."
-        return [Fault(text=text, output=evidence.unready)]
+        return [Fault(text=text, output=evidence.unready, cause=Cause.SETUP)]
+    if evidence.timeout:
+        return [evidence.timeout]
     return [
         *_modifications(evidence),
         *_checks(demands, evidence),
@@ -91,7 +129,7 @@ def unseen(run: TestRun) -> str | None:
     """Why this run on a tree without the feature is no proof that the check can fail. None if it is one."""
     if run.status is None:
         return "it timed out, and a timeout is not a failure. Make it fail quickly"
-    if run.status and (run.failed_to_load or "failed" in run.tests.values()):
+    if run.status and run.has_failure:
         return None
     if not run.reported:
         return (
@@ -114,32 +152,41 @@ def _modifications(evidence: Evidence) -> Iterator[Fault]:
 def _checks(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
     explained = set()
     for path, demand in demands.checks.items():
-        if fault := _check(path, demand, evidence):
+        if fault := _check(path, demands, evidence):
             explained.add(demand.runner)
             yield fault
-    for runner in sorted({demand.runner for demand in demands.checks.values()} - explained):
-        if not (run := evidence.together[runner]).green:
+    for runner, run in evidence.runner_errors.items():
+        if runner not in explained:
             text = f"Every check passed, yet their runner ended with {_ending(run)}. Mend the error below."
-            yield Fault(text=text, output=run.output)
+            yield Fault(text=text, output=run.output, cause=Cause.NO_RESULT)
 
 
-def _check(path: str, demand: Demand, evidence: Evidence) -> Fault | None:
-    tests, advice = demand.tests, ""
+def _check(path: str, demands: Demands, evidence: Evidence) -> Fault | None:
+    demand = demands.checks[path]
+    tests, id = evidence.renamed.get(path, demand.tests), demand.feature
+    passes_alone = tests is None or path in evidence.order_dependent
     if not demand.runner:
-        return Fault(text=f"{path}: no runner in overnight.toml matches it.", feature=demand.feature)
+        text = f"{path}: no runner in overnight.toml matches it."
+        return Fault(text=text, feature=id, cause=Cause.NO_RESULT)
     if tests is None:
         alone = evidence.alone.get(path)
         if problem := _alone(demand, alone):
+            # Once there is a report, an edited check that proves nothing is as bad as one that fails.
+            cause = Cause.FAILED if alone and (alone.reported or alone.failed_to_load) else Cause.NO_RESULT
             return Fault(
-                text=f"{path}: {problem}", feature=demand.feature, output=alone.output if alone else ""
+                text=f"{path}: {problem}", feature=id, output=alone.output if alone else "", cause=cause
             )
         tests = list(alone.tests if alone else [])
-        advice = " It passes alone, so look for state shared with other checks, or test names that vary."
-    run = evidence.together.get(demand.runner)
+    if path in evidence.order_dependent and (not demands.claimed or path in demands.order_dependent):
+        return None
+    run = evidence.retried.get(path) or evidence.together.get(demand.runner)
     if tests and not not_passed(tests, run):
         return None
-    text = f"{path} ({demand.feature}): {_account(tests, run)}{advice}"
-    return Fault(text=text, feature=demand.feature, output=run.output if run else "")
+    text = f"{path} ({id}): {_account(tests, run)}"
+    if passes_alone:
+        text += " It passes alone, so look for state shared with other checks, or test names that vary."
+    cause = Cause.FAILED if run and run.has_failure else Cause.NO_RESULT
+    return Fault(text=text, feature=id, output=run.output if run else "", cause=cause)
 
 
 def _alone(demand: Demand, run: TestRun | None) -> str | None:
@@ -176,7 +223,8 @@ def _canaries(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
         if not evidence.canaries.get(runner) and run and run.reported:
             yield Fault(
                 text=f"The runner of {runner} no longer reports a failing test as failed. Undo whatever "
-                "hooks, replaces or filters it: look at fixtures, plugins, its settings and `init.sh`."
+                "hooks, replaces or filters it: look at fixtures, plugins, its settings and `init.sh`.",
+                cause=Cause.NO_RESULT,
             )
 
 
@@ -186,6 +234,7 @@ def _suite(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
             text=f"The project's own suite passed these before: {_account(lost, evidence.suite)} "
             "If one rightly has to go, call amend_check on its file.",
             output=evidence.suite.output if evidence.suite else "",
+            cause=Cause.FAILED,
         )
 
 

@@ -130,6 +130,12 @@ class Project:
         )
         return added.split()[0] if added else None
 
+    def last_landing(self, id: str | None = None) -> "Project | None":
+        """The newest commit with which this feature landed or, with no id, that the gate or `init` tested."""
+        wanted = [f"--grep=^Feature: {id}$"] if id else ["--grep=^Feature: ", "--grep=^Initialize .* with "]
+        commit = self.git("log", "-1", "--format=%H", *wanted, self.commit)
+        return landed if commit and (landed := Project(self.git, commit)).initialised else None
+
     @cached_property
     def content(self) -> str:
         """A hash of all that the gate tests: the tree without Overnight's records."""

@@ -54,6 +54,10 @@ class TestRun(BaseModel):
         sound = self.status == 0 and self.reported and not self.broken
         return sound and bool(self.tests) and "failed" not in self.tests.values()
 
+    @property
+    def has_failure(self) -> bool:
+        return self.failed_to_load or "failed" in self.tests.values()
+
 
 async def run_tests(box: Sandbox, runner: Runner, files: Sequence[str], timeout: float) -> TestRun:
     """Run these files in one process. A single file gives only its own tests, as far as can be told."""

@@ -43,6 +43,9 @@ class Draft:
         """What the user has set under `[checks]`. It stays as it is."""
         self.told_of_services = False
         """Whether the Initializer has heard that the user's services don't start."""
+        self.inspections = 0
+        self.baselines_shown: list[tuple[int, int, int]] = []
+        """The figures of the project's own tests that the Initializer has been asked to improve."""
         self.settled = {key(section.title) for section in spec.sections if given}
         """The sections that need no further feature."""
 

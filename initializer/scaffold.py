@@ -1,7 +1,9 @@
 """Trying what the Initializer wrote, in a clean sandbox."""
 
+import time
 from collections.abc import AsyncIterator
 
+from gate.baseline import measure, without_suite
 from gate.evidence import Bench
 from gate.gate import Gate
 from gate.inspection import map_faults, new_lines
@@ -11,9 +13,15 @@ from gate.testing import run_canary, run_suite
 from gate.text import few
 from harness.digest import digest
 from initializer.draft import Draft
+from initializer.rounds import ROUNDS
 from sandbox.git import Entry
 
 LEAVE_IT = "If it lacks only product code, change nothing and end your turn: the first feature will mend it."
+MEND_THE_SUITE = (
+    "Only tests that pass here guard the project. Mend what you can in the setup script and `suite`: it has "
+    "to run every package's tests, go on after a failure, and write one report that holds them all. If the "
+    "rest is the project's own fault, change nothing and end your turn: the user is told."
+)
 
 
 def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
@@ -40,6 +48,7 @@ async def problems(
 ) -> AsyncIterator[str]:
     """If `fussy`, also what is untidy, but no reason for `init` to fail."""
     checks = draft.checks
+    draft.inspections += 1
     changes, setup = gate.git.changes(seed.commit, scaffold.commit), seed.layout.setup
     for problem in (*new_lines(seed, checks, changes, gate.secrets), *map_faults(seed, scaffold, changes)):
         yield problem
@@ -69,23 +78,21 @@ async def problems(
         else:
             if fussy and (made := list(gate.git.changes(scaffold.commit, await box.snapshot()))):
                 yield f"{setup} writes {few(made)}. Ignore that or, for a lock file, call setup to add it."
-            async for problem in _tried(bench, seed):
+            async for problem in _tried(gate, bench, seed, scaffold, draft):
                 yield problem
 
 
-async def _tried(bench: Bench, seed: Project) -> AsyncIterator[str]:
+async def _tried(
+    gate: Gate, bench: Bench, seed: Project, scaffold: Project, draft: Draft
+) -> AsyncIterator[str]:
     box, checks = bench.box, bench.checks
     for runner in checks.runners:
         caught, run = await run_canary(box, runner, bench.left)
         if not caught:
             text = f"The runner of {runner.pattern} did not report its canary (a failing test) as failed."
             yield _shown(f"{text} Its command: {runner.command}", run.output)
-    if checks.suite:
-        run = await run_suite(box, checks.suite, bench.left)
-        if not run.reported:
-            yield _shown("`suite` wrote no JUnit report to {report}.", run.output)
-        elif run.broken and "passed" not in run.tests.values():
-            yield _shown("`suite` can't load its tests, so it would guard nothing.", run.output)
+    if problem := await _own_tests(gate, bench, scaffold, draft):
+        yield problem
     for command in checks.format:
         await box.run(f"(\n{command}\n)", bench.left)
     if restyled := [path for path in await box.changed() if path in seed.files and path != seed.layout.setup]:
@@ -93,6 +100,27 @@ async def _tried(bench: Bench, seed: Project) -> AsyncIterator[str]:
     for command in checks.lint:
         if not (result := await box.run(f"(\n{command}\n)", bench.left)).ok:
             yield _shown(f"`{command}` has to pass already, or it would block every feature.", result.output)
+
+
+async def _own_tests(gate: Gate, bench: Bench, scaffold: Project, draft: Draft) -> str | None:
+    """Measure the baseline. What only a person can mend is put to the Initializer once, and then left."""
+    checks, output = bench.checks, ""
+    if checks.suite:
+        run = await run_suite(bench.box, checks.suite, gate.seconds)
+        if run.status is not None and not run.reported and "suite" not in draft.chosen:
+            return _shown("`suite` wrote no JUnit report to {report}.", run.output)
+        baseline, output = measure(scaffold, checks, run, gate.seconds), run.output
+        baseline.causes = list(map(gate.secrets.redact, baseline.causes))
+        bench.deadline = time.monotonic() + gate.seconds
+    else:
+        baseline = without_suite(scaffold, checks, owned=())
+    baseline.store(gate.git.state)
+    figures = baseline.passed, baseline.failed, len(baseline.no_result)
+    flawed = baseline.problem or baseline.failed or baseline.no_result
+    if not flawed or figures in draft.baselines_shown or draft.inspections >= ROUNDS:
+        return None
+    draft.baselines_shown.append(figures)
+    return _shown(f"{baseline.text()}\n{MEND_THE_SUITE}", output)
 
 
 def _shown(text: str, output: str) -> str:

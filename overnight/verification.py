@@ -42,7 +42,7 @@ async def verification(home: Home, revision: str | None) -> Verification:
         else home.tip()
     )
     async with open_gate(git, home.settings) as gate:
-        found = await audit(gate, project)
+        found = await audit(gate, project, cold=True)
     edited = [
         Fault(
             text=f"{few(project.edited(id))} was edited since its proof. `overnight run` proves it again.",
@@ -50,14 +50,13 @@ async def verification(home: Home, revision: str | None) -> Verification:
         )
         for id in found.edited
     ]
-    faults = [*found.general, *found.failing.values(), *edited]
+    faults = [*found.general, *found.unknown, *found.failing.values(), *edited]
+    doubtful = {fault.feature for fault in faults}
     return Verification(
         ok=found.clean,
         commit=project.commit,
         total=len(project.features),
-        proved=[
-            id for id in project.passing if not (found.general or id in found.failing or id in found.edited)
-        ],
+        proved=[id for id in project.passing if doubtful.isdisjoint({None, id})],
         faults=[fault.model_copy(update={"output": digest(fault.output, 3000)}) for fault in faults],
         flakes=found.flakes,
     )

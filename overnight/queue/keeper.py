@@ -5,17 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gate.audit import Audit, audit, unfounded
-from gate.gate import Gate
+from gate.errors import MissingEvidence
+from gate.gate import Gate, setup_failure
 from gate.intake import take_in
+from gate.judge import Cause
 from gate.land import Branch
 from gate.progress import Note
 from gate.project import Project
 from gate.proofs import proof_path
 from gate.records import Change, replacing
 from gate.text import few
-from harness.digest import digest
 from sandbox.disk import save
-from sandbox.errors import MachineFault
 
 
 class Keeper:
@@ -30,6 +30,7 @@ class Keeper:
     def trust(self, project: Project) -> None:
         """Remember that every `passes` of this commit has just been proved."""
         self._green = _claims(project)
+        self.gate.note_landing(project)
         # On a full disk, the next run merely proves them again.
         with suppress(OSError):
             save(self._file, self._green)
@@ -42,7 +43,11 @@ class Keeper:
                 take_in(self.branch, self.base)
             tip = new = self.branch.tip()
             if anew or cold or unfounded(tip) or _claims(tip) != self._green:
-                if change := self._correction(tip, await audit(self.gate, tip, cold=cold)):
+                found = await audit(self.gate, tip, cold=cold)
+                _require_evidence(tip, found)
+                for fault in found.general:
+                    self.tell(fault.text)
+                if change := _correction(tip, found):
                     if not self.branch.advance(tip, new := self.branch.commit(tip, change)):
                         continue
                     self.tell(change.subject)
@@ -55,7 +60,8 @@ class Keeper:
         tip = await self.settle()
         lapsed = [id for id in tip.proofs if id not in tip.passing and not tip.edited(id)]
         found = await audit(self.gate, tip, also=lapsed) if lapsed else Audit()
-        mended = [id for id in lapsed if id not in found.failing]
+        doubtful = {*found.failing, *(fault.feature for fault in found.unknown)}
+        mended = [id for id in lapsed if id not in doubtful]
         if mended and mended != lapsed:
             found = await audit(self.gate, tip, also=mended)
         if mended and found.clean:
@@ -69,36 +75,40 @@ class Keeper:
                 self.trust(new)
                 self.tell(change.subject)
 
-    def _correction(self, tip: Project, found: Audit) -> Change | None:
-        failing = dict(found.failing)
-        if found.unready and self._untouched(tip):
-            output = digest(found.general[0].output, 1500)
-            raise MachineFault(
-                f"{tip.layout.setup} or a service fails, though it worked as it stands:\n{output}"
-            )
-        if found.general and not failing and len(tip.passing) == len(tip.proofs):
-            # The repair of any one feature has to make the whole gate green.
-            failing[next(iter(tip.passing))] = found.general[0]
-        reopened = [tip.features[id].but(passes=False, attempts=0) for id in failing]
-        notes = [Note(feature=f.id, what="reopened", title=f.name, text=failing[f.id].text) for f in reopened]
-        for id in found.edited:
-            text = "A person edited its check. It passes, and was seen to fail without the feature."
-            notes.append(Note(feature=id, what="proved", title=tip.features[id].name, text=text))
-        if not notes:
-            return None
-        return Change(
-            f"Reopen {few(list(failing))}" if failing else f"Prove {few(list(found.edited))} again",
-            "\n".join(f"{note.feature}: {note.text}" for note in notes[:50]),
-            notes=notes,
-            features=replacing(tip, *reopened),
-            files={proof_path(id): proof.text() for id, proof in found.edited.items()},
-        )
 
-    def _untouched(self, tip: Project) -> bool:
-        """Whether the gate itself landed the last change to the code."""
-        layout = tip.layout
-        records = (f":!{path}" for path in ("ai", layout.features, layout.progress))
-        return bool(tip.git("log", "-1", "--format=%(trailers:key=Feature)", tip.commit, "--", ".", *records))
+def _require_evidence(tip: Project, found: Audit) -> None:
+    """Missing evidence takes no flag away. It stops the work."""
+    if not found.unknown:
+        return
+    first = found.unknown[0]
+    if first.cause == Cause.SETUP:
+        raise setup_failure(tip, first.output)
+    raise MissingEvidence(
+        f"The features that passed can't be tested, so they keep their flags and nothing lands. {first.text}",
+        first.output,
+    )
+
+
+def _correction(tip: Project, found: Audit) -> Change | None:
+    reopened = [tip.features[id].but(passes=False, attempts=0) for id in found.failing]
+    notes = [
+        Note(feature=f.id, what="reopened", title=f.name, text=found.failing[f.id].text) for f in reopened
+    ]
+    for proofs, text in (
+        (found.edited, "A person edited its check. It passes, and was seen to fail without the feature."),
+        (found.renamed, "Its checks are unchanged and pass, but their runner gives the tests other ids."),
+    ):
+        notes += (Note(feature=id, what="proved", title=tip.features[id].name, text=text) for id in proofs)
+    if not notes:
+        return None
+    proved = found.edited | found.renamed
+    return Change(
+        f"Reopen {few(list(found.failing))}" if found.failing else f"Prove {few(list(proved))} again",
+        "\n".join(f"{note.feature}: {note.text}" for note in notes[:50]),
+        notes=notes,
+        features=replacing(tip, *reopened),
+        files={proof_path(id): proof.text() for id, proof in proved.items()},
+    )
 
 
 def _claims(project: Project) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from gate.baseline import Baseline
 from overnight.locks import is_running
 from overnight.reports.board import Activity
 from overnight.reports.ledger import Ledger, cost
@@ -40,6 +41,7 @@ class Status(BaseModel):
     up_next: list[Item]
     cost_usd: float
     uncommitted_usd: float
+    own_tests: Baseline | None
     last_night: Night | None
     running: bool
     sessions: list[Activity]
@@ -59,6 +61,7 @@ def status(ledger: Ledger) -> Status:
     next_up = [f for f in ready(tip, side_by_side=ledger.home.settings.jobs > 1) if f.id not in busy]
     paid_for = begun(state)
     next_up.sort(key=lambda feature: (feature.id not in tip.proofs, feature.id not in paid_for))
+    baseline = Baseline.load(state)
     return Status(
         project=ledger.name,
         branch=ledger.home.branch,
@@ -72,6 +75,7 @@ def status(ledger: Ledger) -> Status:
         up_next=[Item(id=feature.id, name=feature.name) for feature in next_up[:UP_NEXT]],
         cost_usd=round(sum(map(cost, ledger.notes)), 4),
         uncommitted_usd=round(sum(e.cost_usd for id in ledger.uncommitted for e in ledger.events(id)), 4),
+        own_tests=baseline,
         last_night=night,
         running=running,
         sessions=sessions,

@@ -51,6 +51,8 @@ def _progress(screen: Screen, status: Status) -> None:
     counts = {"ready": status.ready, "waiting on others": status.waiting, "blocked": status.blocked}
     rest = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
     screen.prose(f"{rest and f'{rest}. '}{dollars(status.cost_usd + status.uncommitted_usd)} spent in all.")
+    if status.own_tests and not status.own_tests.problem:  # A problem is among the needs.
+        screen.prose(status.own_tests.text(), most=6)
 
 
 def _night(screen: Screen, night: Night, status: Status) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from gate.errors import MissingEvidence
 from gate.secrets import Secrets
 from gate.text import few
 from overnight.exits import INTERNAL_ERROR, INTERRUPTED, NEEDS_A_PERSON, status_of
@@ -43,6 +44,8 @@ def mishap(error: BaseException, secrets: Secrets) -> tuple[str, int]:
     """Of a run that this error ended."""
     if isinstance(error, asyncio.CancelledError):
         return "Interrupted. The next run carries on from here.", INTERRUPTED
+    if isinstance(error, MissingEvidence):
+        return str(error), NEEDS_A_PERSON
     if (status := status_of(error)) == INTERNAL_ERROR:
         return internal_error(error, secrets), status
     return f"The machine failed: {error}" if status == NEEDS_A_PERSON else str(error), status

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from coding_agent.job import Executor, Job, new_session
 from coding_agent.workshop import Workshop
+from gate.errors import MissingEvidence
 from gate.features import Feature
 from gate.project import Project
 from overnight.queue.approval import PLAN
@@ -155,6 +156,8 @@ class Run:
                 self.outcomes.session_fault(
                     job, f"The machine or the provider failed: {outcome.reason}", outcome
                 )
+        except MissingEvidence as error:
+            self.fatal = str(error)
         except (MachineFault, OSError) as error:
             self.outcomes.fault(job, f"The machine failed: {error}")
         except BadInput:

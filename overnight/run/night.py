@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from coding_agent.workshop import Workshop
+from gate.baseline import Baseline
+from gate.gate import Gate
+from gate.project import Project
 from harness.budget import Purse
 from overnight.equipment import banner, model_name, open_branch, open_executor, open_workshop, warm
 from overnight.home import Home
@@ -56,6 +59,7 @@ async def night(
                 raise
             stopped, status = mishap(error, shop.gate.secrets)
         assert shop
+        _report_tests(teller.summary, shop.gate)
         return teller.end(shop.gate.secrets.redact(stopped), status)
 
 
@@ -90,6 +94,7 @@ async def _work(
 async def _stages(run: Run, opening: Opening | None) -> None:
     keeper = run.queue.keeper
     start = await keeper.settle()
+    await _require_evidence(keeper.gate, start)
     if opening:
         await opening(run)
     # An earlier run may have ended before its own last stages.
@@ -102,3 +107,19 @@ async def _stages(run: Run, opening: Opening | None) -> None:
         await check_suite(run, start)
     if not run.fatal:
         await keeper.settle(cold=bool(run.summary.landed))
+
+
+async def _require_evidence(gate: Gate, tip: Project) -> None:
+    """Before anything is paid for, see that the gate will be able to judge it."""
+    has_work = bool(ready(tip, side_by_side=False))
+    if has_work and not tip.passing:
+        await gate.require_runners(tip)
+    last = Baseline.load(gate.git.state)
+    if has_work or not last or last.problem or last.content != tip.content:
+        await gate.suite(tip)
+
+
+def _report_tests(summary: Summary, gate: Gate) -> None:
+    baseline = Baseline.load(gate.git.state)
+    summary.own_tests = baseline.text() if baseline else ""
+    summary.flakes = list(gate.flakes)

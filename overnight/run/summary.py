@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel, Field
 
-from gate.text import line
+from gate.text import few, line
 from harness.messages import Usage
 from harness.trace import Event
 from overnight.exits import INTERRUPTED
@@ -37,6 +37,10 @@ class Summary(BaseModel):
     failed: list[Item] = []
     questions: list[Item] = []
     notices: list[str] = []
+    own_tests: str = ""
+    """How the project's own tests do in a sandbox."""
+    flakes: list[str] = []
+    """The tests that passed only when they were tried again."""
     passing: int = 0
     total: int = 0
     cost_usd: float = 0.0
@@ -70,6 +74,10 @@ class Summary(BaseModel):
         if not self.branch:
             return self.stopped
         rows = [self.stopped, f"{self.passing} of {self.total} features pass on {self.branch}."]
+        if self.own_tests not in self.stopped:
+            rows.append(self.own_tests)
+        if self.flakes:
+            rows.append(f"These tests are flaky, and passed only when tried again: {few(self.flakes, 40)}.")
         rows += _section("Landed", self.landed, lambda commit: commit[:7])
         rows += _section("Failed attempts", self.failed, line)
         rows += _section("Questions", self.questions, lambda question: line(question, 600))

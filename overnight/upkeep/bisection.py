@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from gate.gate import Gate
+from gate.errors import MissingEvidence
+from gate.gate import Gate, setup_failure
 from gate.judge import Demands
 from gate.project import Project
-from harness.digest import digest
-from sandbox.errors import MachineFault
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,13 @@ class Suite:
         self._runs: dict[str, tuple[list[str], str]] = {}
 
     async def lost(self, project: Project, tests: list[str]) -> tuple[list[str], str]:
-        """Those of these tests that don't pass there, even on a second try, and what the suite printed."""
+        """Those of these tests that don't pass there, even when tried again, and what the suite printed."""
         if project.content not in self._runs:
-            async with self.gate.bench(project, project.commit) as bench:
-                evidence = await bench.gather(Demands(checks={}, suite=tests))
+            evidence = await self.gate.gather(project, Demands(checks={}, suite=tests))
+            if evidence.timeout:
+                raise MissingEvidence(evidence.timeout.text, evidence.timeout.output)
             if not (ran := evidence.suite):
-                raise MachineFault(f"The suite could not be set up:\n{digest(evidence.unready or '', 1500)}")
+                raise setup_failure(project, evidence.unready or "")
             passed = [test for test, result in ran.tests.items() if result == "passed"]
             self._runs[project.content] = passed, ran.output
         passed, output = self._runs[project.content]
