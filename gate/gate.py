@@ -125,9 +125,10 @@ class Gate:
             return baseline, None
         last = Baseline.load(self.git.state)
         # A fresh clone has no record of last time, but it has the commit that Overnight made then.
-        if not last and (landed := project.last_landing()) and landed.content != project.content:
-            if run := (await self.gather(landed, Demands(checks={}, suite=[]))).suite:
-                last = self.record_baseline(landed, run)
+        landed = None if last else project.last_landing()
+        if landed and landed.content != project.content:
+            earlier = await self.gather(landed, Demands(checks={}, suite=[]))
+            last = self.record_baseline(landed, earlier.suite) if earlier.suite else None
         evidence = await self.gather(project, Demands(checks={}, suite=[]))
         if not evidence.suite:
             raise setup_failure(project, evidence.unready or "")

@@ -3,8 +3,6 @@
 import json
 import shutil
 
-import pytest
-
 from tests.components import need
 from tests.model_server import call, say
 from tests.night.rig import Running, meanwhile, processes
@@ -215,12 +213,10 @@ def test_a_feature_that_a_person_broke_is_repaired_first_starting_at_verify(worl
     landed_at_first_attempt(world, "F001", "F002")
 
 
-@pytest.mark.parametrize("breakage", [{"init.sh": "false\n"}, {"run-checks": "exit 1\n"}])
-def test_one_repair_mends_what_broke_every_feature(world, breakage):
+def test_one_repair_mends_what_broke_every_feature(world):
     world.init(feature(1), feature(2), feature(3)).run()
-    [path] = breakage
-    world.model.on("Verify", write(path, world.read(path) + "\n"))
-    world.commit(breakage)
+    world.commit({f"app/f00{number}": "oops\n" for number in (1, 2, 3)})
+    world.model.on("Verify", bash("for n in 1 2 3; do echo $n > app/f00$n; done"))
     world.server.requests.clear()
     world.run()
     assert {request.feature for request in world.server.requests} == {"F001"}
