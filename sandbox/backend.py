@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -26,6 +27,11 @@ INSIDE = {
     "control": "/sandbox/control",
 }
 """Where a confined sandbox sees each folder of its slot. Environments hold these paths."""
+INSIDE_CLONE = INSIDE | {"repo": "/sandbox/fresh/clone"}
+"""The same for a sandbox that stands for a fresh clone. Code that names the usual path fails there."""
+OOM_SCORE = 500
+"""If the whole machine runs out of memory, Linux kills a sandbox's process before the user's programs."""
+SET_OOM_SCORE = f'{{ echo {OOM_SCORE} >/proc/self/oom_score_adj; }} 2>/dev/null; exec "$@"'
 
 
 class Backend(Protocol):
@@ -42,17 +48,25 @@ class Backend(Protocol):
     def identity(self) -> str:
         """Changes when an environment that was built here may no longer work."""
 
-    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
-        """`mounts` gives, for a path inside, the host's path to show there read-only."""
+    async def start(
+        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> Line:
+        """`places` gives the path inside for each folder of the slot.
+
+        `mounts` gives, for a path inside, the host's path to show there read-only.
+        """
 
 
-def guest_command(python: str, folder: str, places: Mapping[str, str]) -> list[str]:
+def guest_command(python: str, folder: str, places: Mapping[str, str], memory_gb: float) -> list[str]:
     """Starts the guest package that lies in `folder`."""
     code = "import sys; sys.path.append(sys.argv[1]); from guest.main import main; main()"
-    return [python, "-ISBc", code, folder, places["repo"], places["logs"], places["control"]]
+    folders = [places[name] for name in ("repo", "logs", "control")]
+    return [python, "-ISBc", code, folder, *folders, str(int(memory_gb * 2**30))]
 
 
-def binds(slot: Path, mounts: Mapping[str, str], user: int, group: int) -> list[tuple[str, str, bool]]:
+def binds(
+    slot: Path, places: Mapping[str, str], mounts: Mapping[str, str], user: int, group: int
+) -> list[tuple[str, str, bool]]:
     """What a confined sandbox gets: the host's path, the path inside, and whether it is writable."""
     # Programs such as PostgreSQL want their user to have a name.
     identities = {
@@ -73,7 +87,7 @@ def binds(slot: Path, mounts: Mapping[str, str], user: int, group: int) -> list[
         **{f"/etc/{name}": str(slot / name) for name in identities},
         **mounts,
     }
-    return [(str(slot / name), INSIDE[name], True) for name in WRITABLE] + [
+    return [(str(slot / name), places[name], True) for name in WRITABLE] + [
         (readable[inside], inside, False) for inside in sorted(readable)
     ]
 
@@ -85,7 +99,9 @@ async def spawn(command: Sequence[str], variables: Mapping[str, str], slot: Path
     with theirs, (slot / "errors").open("wb") as errors:
         try:
             process = await asyncio.create_subprocess_exec(
+                *(shutil.which("bash") or "bash", "--norc", "-c", SET_OOM_SCORE, "bash"),
                 *command,
+                cwd="/",
                 env=variables,
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),

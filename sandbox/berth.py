@@ -1,7 +1,7 @@
 """A sandbox before it is handed out, and the spare one that waits for the next to be needed."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 from sandbox.channel import Channel
@@ -16,8 +16,8 @@ from sandbox.threads import finish
 class Berth:
     """A slot with its guest, which starts up while the files are put in place. Nobody has used it yet."""
 
-    def __init__(self, git: Git, slot: Slot, channel: Channel) -> None:
-        self.slot, self.channel = slot, channel
+    def __init__(self, git: Git, slot: Slot, channel: Channel, places: Mapping[str, str]) -> None:
+        self.slot, self.channel, self.places = slot, channel, places
         self.checkout = Checkout(git, slot.path / "repo", slot.path / "git")
         self._environment: Environment | None = None
 

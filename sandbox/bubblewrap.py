@@ -5,10 +5,11 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from sandbox.backend import INSIDE, binds, guest_command, spawn
+from sandbox.backend import binds, guest_command, spawn
 from sandbox.channel import Line
 from sandbox.git import decode
 from sandbox.hiding import Hidden
@@ -16,6 +17,14 @@ from sandbox.options import SandboxOptions
 from sandbox.toolchains import PYTHON, Toolchains
 
 INSTALL = "`sudo apt install bubblewrap` (Fedora: `sudo dnf install bubblewrap`)"
+SYSCTL = Path("/proc/sys")
+NAMESPACE_SWITCHES = {"kernel.unprivileged_userns_clone": 1, "user.max_user_namespaces": 15000}
+APPARMOR = """\
+It needs user namespaces. On Ubuntu 24.04, AppArmor forbids them until /usr/bin/bwrap has its profile:
+  sudo apt install bubblewrap apparmor-profiles
+  sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict
+Most containers forbid them too. In that case, run Overnight outside the container."""
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 ETC = (
     *("alternatives", "ld.so.cache", "nsswitch.conf", "os-release", "localtime", "mime.types", "protocols"),
@@ -47,18 +56,28 @@ def obstacle() -> str | None:
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not run ({error}). Reinstall it: {INSTALL}."
     if tried.returncode:
-        return (
-            f"bubblewrap can't confine here ({decode(tried.stderr).strip()}). It needs unprivileged user "
-            "namespaces, which containers and Ubuntu's AppArmor rules may forbid."
-        )
+        return f"bubblewrap can't confine here ({decode(tried.stderr).strip()}). {_allow_namespaces()}"
     return None
+
+
+def _allow_namespaces() -> str:
+    """The commands that let bubblewrap make a user namespace."""
+    for name, value in NAMESPACE_SWITCHES.items():
+        with suppress(OSError):
+            if (SYSCTL / name.replace(".", "/")).read_text().strip() == "0":
+                return (
+                    "User namespaces are turned off. Turn them on:\n"
+                    f"  echo {name}={value} | sudo tee -a /etc/sysctl.d/60-user-namespaces.conf\n"
+                    "  sudo sysctl --system"
+                )
+    return APPARMOR
 
 
 class Bubblewrap:
     confined = True
 
     def __init__(self, checkout: Path, options: SandboxOptions) -> None:
-        self._processes, self._hidden = options.processes, Hidden(options.hide)
+        self._options, self._hidden = options, Hidden(options.hide)
         self._checkout = checkout.resolve()
         self._toolchains = Toolchains(checkout)
         self.variables, self.identity = self._toolchains.variables, self._toolchains.identity
@@ -71,7 +90,9 @@ class Bubblewrap:
     async def enter(self) -> None:
         """The kernel removes a dead sandbox's processes and mounts, so nothing is ever left."""
 
-    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
+    async def start(
+        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> Line:
         words = _confinement()
         # These may lie under /usr, as in /usr/src/app.
         for private in (self._checkout, Path.home().resolve()):
@@ -79,9 +100,8 @@ class Bubblewrap:
                 words += ["--tmpfs", str(private)]
         system = (path for path in SYSTEM if os.path.isdir(path) and not os.path.islink(path))
         shown = self._hidden.masked({**self._host, **mounts}, slot / "empty", system)
-        for source, inside, writable in binds(slot, shown, USER, GROUP):
+        for source, inside, writable in binds(slot, places, shown, USER, GROUP):
             words += ["--bind" if writable else "--ro-bind", source, inside]
-        words += ["--tmpfs", INSIDE["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
-        return await spawn(
-            [*words, *guest_command(PYTHON, "/sandbox", INSIDE), str(self._processes)], variables, slot
-        )
+        words += ["--tmpfs", places["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
+        guest = guest_command(PYTHON, "/sandbox", places, self._options.memory_gb)
+        return await spawn([*words, *guest, str(self._options.processes)], variables, slot)

@@ -14,7 +14,7 @@ from docker.errors import DockerException
 from docker.types import LogConfig, Mount
 
 from sandbox import slots
-from sandbox.backend import INSIDE, binds, guest_command
+from sandbox.backend import INSIDE, INSIDE_CLONE, OOM_SCORE, binds, guest_command
 from sandbox.channel import Line
 from sandbox.errors import BadInput, MachineFault
 from sandbox.git import decode
@@ -41,10 +41,12 @@ class Docker:
             engine = self._client.info()
         except (DockerException, OSError) as error:
             raise BadInput(
-                f"Docker does not answer ({error}). Start it, or install it: {INSTALL}."
+                f"Docker does not answer ({error}). Start it with `sudo systemctl start docker` (macOS: "
+                f"`open -a Docker`), or install it: {INSTALL}. If permission is denied, run "
+                "`sudo usermod -aG docker $USER` and log in again."
             ) from error
         if self._client.api.base_url != "http+docker://localhost":
-            raise BadInput("Docker must run on this machine, to share its folders. Unset DOCKER_HOST.")
+            raise BadInput("Docker must run on this machine, to share its folders. Run `unset DOCKER_HOST`.")
         self._cpus = min(options.cpus, engine["NCPU"])
         # A rootless engine shows the user as root.
         rootless = any("rootless" in option for option in engine.get("SecurityOptions") or ())
@@ -63,11 +65,15 @@ class Docker:
             "CARGO_HOME": f"{INSIDE['home']}/.cargo",
             "GOPATH": f"{INSIDE['home']}/go",
             # Docker Desktop at times shows the top of a shared folder as root's, and git then refuses it.
-            "GIT_CONFIG_PARAMETERS": f"'safe.directory={INSIDE['repo']}'",
+            "GIT_CONFIG_PARAMETERS": " ".join(
+                f"'safe.directory={places['repo']}'" for places in (INSIDE, INSIDE_CLONE)
+            ),
         }
 
-    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
-        container, attached = await _call(lambda: self._launch(slot, variables, mounts))
+    async def start(
+        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> Line:
+        container, attached = await _call(lambda: self._launch(slot, places, variables, mounts))
         mixed, writer = await asyncio.open_connection(sock=attached, limit=1 << 20)
         reader, errors = asyncio.StreamReader(), bytearray()
 
@@ -92,11 +98,11 @@ class Docker:
         return Line(reader, writer, stop)
 
     def _launch(
-        self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]
+        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
     ) -> tuple[str, socket.socket]:
         api, options = self._client.api, self._options
         memory = int(options.memory_gb * 2**30)
-        shared = binds(slot, self._hidden.masked(mounts, slot / "empty"), *self._user)
+        shared = binds(slot, places, self._hidden.masked(mounts, slot / "empty"), *self._user)
         limits = api.create_host_config(
             mounts=[Mount(inside, source, "bind", not writable) for source, inside, writable in shared],
             tmpfs={INSIDE["control"]: "mode=1777"},
@@ -104,9 +110,11 @@ class Docker:
             read_only=True,
             network_mode="none",
             cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
+            # SELinux would deny every mount. Relabelling them would change the user's own folders.
+            security_opt=["no-new-privileges", "label=disable"],
             mem_limit=memory,
             memswap_limit=memory,
+            oom_score_adj=OOM_SCORE,
             pids_limit=options.processes,
             nano_cpus=int(self._cpus * 1e9),
             auto_remove=True,
@@ -114,7 +122,7 @@ class Docker:
         )
         # The guest runs on the image's Python, and never on one that the agent put in .venv.
         search = ["/bin/sh", "-c", 'exec "$(PATH=$0; command -v python3 || echo python3)" "$@"']
-        _, *arguments = guest_command("python3", "/sandbox", INSIDE)
+        _, *arguments = guest_command("python3", "/sandbox", places, options.memory_gb)
         container: str = api.create_container(
             self.identity,
             entrypoint=[*search, self.variables["PATH"], *arguments],

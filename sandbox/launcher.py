@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sandbox import bubblewrap, files, unconfined
-from sandbox.backend import INSIDE, Backend
+from sandbox.backend import INSIDE, INSIDE_CLONE, Backend
 from sandbox.box import Network
 from sandbox.channel import Channel
 from sandbox.errors import BadInput, MachineFault
@@ -41,7 +41,7 @@ OBJECTS = "/sandbox/objects"
 
 def choose(git: Git, cache: Path, options: SandboxOptions) -> tuple[str, Backend]:
     if options.sandbox == "worktree":
-        return "worktree", unconfined.Unconfined(git.root)
+        return "worktree", unconfined.Unconfined(git.root, options)
     obstacle = None
     if options.sandbox == "bubblewrap" or (
         options.sandbox == "auto" and not (options.image or options.dockerfile)
@@ -88,15 +88,19 @@ class Launcher:
         """The history's objects, as commands see it."""
         return OBJECTS if self._backend.confined else str(self._history.objects)
 
-    def places(self, slot: Path) -> dict[str, str]:
+    def places(self, slot: Path, *, clone: bool = False) -> dict[str, str]:
         """A slot's folders, as commands see them."""
-        return INSIDE if self._backend.confined else unconfined.places(slot)
+        if not self._backend.confined:
+            return unconfined.places(slot)
+        return INSIDE_CLONE if clone else INSIDE
 
     @asynccontextmanager
-    async def launch(self, slot: Path, *, network: bool = False) -> AsyncIterator[Channel]:
+    async def launch(
+        self, slot: Path, *, network: bool = False, clone: bool = False
+    ) -> AsyncIterator[Channel]:
         await blocking(_clear, slot)
         await blocking(self._history.begin)
-        places = self.places(slot)
+        places = self.places(slot, clone=clone)
         mounts = {path: path for path in self._mounts} | {OBJECTS: str(self._history.objects)}
         variables = {**VARIABLES, **self._indexes.variables, **self._backend.variables}
         certificates = list(dict.fromkeys(self._indexes.certificates.values()))
@@ -110,7 +114,7 @@ class Launcher:
         started: list[Channel] = []
 
         async def start() -> None:
-            started.append(Channel(await self._backend.start(slot, variables, mounts)))
+            started.append(Channel(await self._backend.start(slot, places, variables, mounts)))
             self._channels.update(started)
 
         try:

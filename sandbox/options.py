@@ -38,7 +38,10 @@ class SandboxOptions(Options):
         json_schema_extra=TRUSTED,
     )
     memory_gb: float = Field(
-        default=4, gt=0, description="A container's memory limit.", json_schema_extra=TRUSTED
+        default=4,
+        gt=0,
+        description="A sandbox's memory limit. Past it, its largest process is killed.",
+        json_schema_extra=TRUSTED,
     )
     cpus: float = Field(
         default=4, gt=0, description="A container's limit, in CPU cores.", json_schema_extra=TRUSTED

@@ -70,15 +70,17 @@ class Sandboxes:
         `landed` is a commit whose `init.sh` may build the cached environment; without it the cache is empty.
         `keep` names the checkout: until it is discarded, that name opens the files as they were left.
         `network` gives every command the network that `init.sh` has.
+        With none of the three it stands for a fresh clone, so its checkout is not at the agent's path.
         """
+        clone = landed is None and keep is None and not network
         resuming = keep in self._slots.kept()
         async with AsyncExitStack() as stack:
             berth = None
-            if (spare := self._spare) and not (resuming or network):
+            if (spare := self._spare) and not (resuming or network or clone):
                 self._spare = None
                 berth = await stack.enter_async_context(spare.use())
             async with self._environment(commit, None if resuming else landed) as environment:
-                berth = berth or await stack.enter_async_context(self._berth(keep, network))
+                berth = berth or await stack.enter_async_context(self._berth(keep, network, clone))
                 await self._furnish(berth, commit, environment)
             box = await self._box(berth, network)
             if keep is not None:
@@ -128,12 +130,14 @@ class Sandboxes:
         return self._environments.use(commit, landed, self._backend.identity, self._build)
 
     @asynccontextmanager
-    async def _berth(self, keep: str | None = None, network: bool = False) -> AsyncIterator[Berth]:
+    async def _berth(
+        self, keep: str | None = None, network: bool = False, clone: bool = False
+    ) -> AsyncIterator[Berth]:
         async with (
             self._slots.take(keep) as slot,
-            self._launcher.launch(slot.path, network=network) as channel,
+            self._launcher.launch(slot.path, network=network, clone=clone) as channel,
         ):
-            yield Berth(self._git, slot, channel)
+            yield Berth(self._git, slot, channel, self._launcher.places(slot.path, clone=clone))
 
     @asynccontextmanager
     async def _cleaned(self, landed: str) -> AsyncIterator[Berth]:
@@ -152,19 +156,18 @@ class Sandboxes:
             await blocking(copy_history)
         else:
             await together(check_out, copy_history)
-        meta = self._launcher.places(berth.slot.path)["meta"]
+        meta = berth.places["meta"]
         await blocking(berth.slot.show_history, commit, self._history.shallow, self._launcher.objects, meta)
 
     async def _box(self, berth: Berth, network: bool = False) -> Box:
-        places = self._launcher.places(berth.slot.path)
-        box = Box(berth.channel, berth.checkout, places, self._setup_seconds, self._launcher.network)
+        box = Box(berth.channel, berth.checkout, berth.places, self._setup_seconds, self._launcher.network)
         await box.begin(network=network)
         return box
 
     async def _build(self, landed: str, path: Path) -> None:
         async with self._slots.take() as slot:
             async with self._launcher.launch(slot.path) as channel:
-                berth = Berth(self._git, slot, channel)
+                berth = Berth(self._git, slot, channel, self._launcher.places(slot.path))
                 await self._furnish(berth, landed, Environment())
                 box = await self._box(berth)
                 folders = await harvest(box, berth.checkout, portable=self._backend.confined)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sandbox.backend import GUEST, INSIDE, guest_command, spawn
 from sandbox.channel import Line
+from sandbox.options import SandboxOptions
 from sandbox.toolchains import PYTHON, Toolchains
 
 
@@ -16,7 +17,8 @@ def places(slot: Path) -> dict[str, str]:
 class Unconfined:
     confined = False
 
-    def __init__(self, checkout: Path) -> None:
+    def __init__(self, checkout: Path, options: SandboxOptions) -> None:
+        self._memory_gb = options.memory_gb
         proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
         toolchains = Toolchains(checkout)
         self.variables, self.identity = toolchains.variables | proxies, f"unconfined {toolchains.identity}"
@@ -24,5 +26,7 @@ class Unconfined:
     async def enter(self) -> None:
         """A guest ends with the run that started it, so nothing is ever left."""
 
-    async def start(self, slot: Path, variables: Mapping[str, str], mounts: Mapping[str, str]) -> Line:
-        return await spawn(guest_command(PYTHON, str(GUEST.parent), places(slot)), variables, slot)
+    async def start(
+        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> Line:
+        return await spawn(guest_command(PYTHON, str(GUEST.parent), places, self._memory_gb), variables, slot)

@@ -13,6 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+NICENESS = 5
+"""Busy commands yield to the user's own programs, and to the guest that watches them."""
+
 
 class Loop:
     def __init__(self, receive: Callable[[bytes, int, bytes], None]) -> None:
@@ -99,6 +102,7 @@ class Loop:
 
 def _become_bash(arguments: list[bytes], descriptors: dict[int, int]) -> None:
     os.setsid()
+    os.nice(NICENESS)
     null = os.open(os.devnull, os.O_RDWR)
     for new, old in {0: null, 1: null, 2: null, **descriptors}.items():
         os.dup2(old, new)

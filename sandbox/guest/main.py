@@ -10,6 +10,7 @@ import time
 from _signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM  # type: ignore[import-not-found]
 
 from . import processes
+from .limits import INTERVAL_SECONDS, Limits
 from .loop import Loop
 from .output import Output
 from .relay import Relay
@@ -28,8 +29,9 @@ STOP_SECONDS = 5
 class Guest:
     """Each `do_` method takes two fields and returns the answer."""
 
-    def __init__(self, root: bytes, logs: bytes, control: bytes) -> None:
+    def __init__(self, root: bytes, logs: bytes, control: bytes, memory: int) -> None:
         self.root, self.logs, self.control = root, logs, control
+        self.limits = Limits(memory, root, control)
         self.loop = Loop(self._receive)
         self.relay = Relay(self.loop)
         self.shell: Shell | None = None
@@ -40,7 +42,7 @@ class Guest:
     def serve(self) -> None:
         while True:
             while not self.requests:
-                self.loop.turn(None)
+                self._turn(INTERVAL_SECONDS)
             self.current, request = self.requests.pop(0)
             name, *fields = request.split(b"\0", 2)
             try:
@@ -56,6 +58,7 @@ class Guest:
             self.shell = None
         shell = self.shell = self.shell or Shell(self.loop, self.root, self.control)
         spared = processes.running() - {shell.pid}
+        self.limits.begin_command()
         pipe = shell.start(command)
 
         def status() -> int | None:
@@ -76,6 +79,7 @@ class Guest:
         This is how dependencies are installed. With `CI` set, pnpm and Yarn would not update a lock file.
         """
         spared = processes.running()
+        self.limits.begin_command()
         pipe = os.pipe()
         pid = self.loop.spawn([b"-c", b"unset CI; " + command], {1: pipe[1], 2: pipe[1]})
         output = self._wait(pipe[0], lambda: self.loop.children[pid], float(seconds))
@@ -140,11 +144,21 @@ class Guest:
         output = Output(self.loop, pipe, b"%s/output.%d.log" % (self.logs, self.current))
         deadline = time.monotonic() + seconds
         while status() is None and self.cancelled < self.current and time.monotonic() < deadline:
-            self.loop.turn(min(60, max(0, deadline - time.monotonic())))
+            self._turn(min(INTERVAL_SECONDS, max(0, deadline - time.monotonic())))
         return output
 
+    def _turn(self, seconds: float) -> None:
+        self.limits.enforce()
+        self.loop.turn(seconds)
+
     def _result(self, status: int | None, output: Output) -> bytes:
-        return b"\0".join((b"" if status is None else b"%d" % status, *output.finish()))
+        log, text = output.finish()
+        self.limits.note_kernel_kills()
+        # What was killed between commands is told with the next that fails: callers parse the others' output.
+        if status != 0 or self.limits.killed_during_command:
+            text += "".join(f"\n[{message}]\n" for message in self.limits.messages).encode()
+            self.limits.messages = []
+        return b"\0".join((b"" if status is None else b"%d" % status, log, text))
 
     def _receive(self, kind: bytes, number: int, payload: bytes) -> None:
         if kind == REQUEST:
@@ -168,13 +182,13 @@ def _open_plain(path: bytes, flags: int) -> int:
 
 
 def main() -> None:
-    root, logs, control, *most_processes = map(os.fsencode, sys.argv[2:])
+    root, logs, control, memory, *most_processes = map(os.fsencode, sys.argv[2:])
     for limit in most_processes:
         processes.limit(int(limit))
     os.chdir(root)
     os.umask(0o022)
     processes.take_charge()
-    guest = Guest(root, logs, control)
+    guest = Guest(root, logs, control, int(memory))
     try:
         guest.serve()
     except SystemExit:

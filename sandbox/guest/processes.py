@@ -47,7 +47,7 @@ def end(leader: int, spared: set[int]) -> None:
         send(-leader, SIGKILL)
         return
     deadline = time.monotonic() + 5
-    while (doomed := _descendants(spared)) and time.monotonic() < deadline:
+    while (doomed := descendants(spared)) and time.monotonic() < deadline:
         for pid in doomed:
             send(pid, SIGKILL)
         time.sleep(0.001)
@@ -56,7 +56,7 @@ def end(leader: int, spared: set[int]) -> None:
 def family(leader: int, variable: bytes) -> list[int]:
     """What a command started: those in its session or with its `NAME=value`, and their descendants."""
     found = []
-    for pid in _descendants(set()):
+    for pid in descendants(set()):
         try:
             if os.getsid(pid) == leader:
                 found.append(pid)
@@ -65,10 +65,10 @@ def family(leader: int, variable: bytes) -> list[int]:
                 found += [pid] * (variable in file.read().split(b"\0"))
         except OSError:
             continue
-    return list({*found, *_descendants(set(), found)})
+    return list({*found, *descendants(set(), found)})
 
 
-def _descendants(spared: set[int], ancestors: list[int] | None = None) -> list[int]:
+def descendants(spared: set[int], ancestors: list[int] | None = None) -> list[int]:
     children: dict[int, list[int]] = {}
     for pid in running() - spared:
         try:

@@ -192,8 +192,10 @@ def test_all_of_it_holds_for_an_unprivileged_user(wrapped):
         "--regid=65534",
         "--clear-groups",
     ]
-    tests = [here / f"test_{name}.py" for name in ("conformance", "confinement", "checkout")]
-    chosen = "not docker and not worktree and not container and not 500 and not random and not image"
+    tests = [here / f"test_{name}.py" for name in ("conformance", "confinement", "checkout", "limits")]
+    chosen = (
+        "not docker and not worktree and not container and not 500 and not disk and not random and not image"
+    )
     command = [*view, *user, sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "-k", chosen, *tests]
     env = {"PATH": os.defpath, "HOME": "/var/tmp", "TMPDIR": "/var/tmp", "CI": "true"}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
