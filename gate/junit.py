@@ -21,6 +21,7 @@ FORBIDDEN = re.compile(
 )
 PYTEST_FILE = ("collection failure", "collection skipped", "internal error")
 JEST_FILE = ("Test suite failed to run", "Test execution failure")
+NODE_FILE = re.compile(r"(?s)(?:file:)?/.*\.[cm]?[jt]sx?")
 LIBRARY_FRAME = re.compile(r" +at .*(?:node_modules/|node:|<anonymous>\))")
 NO_TESTS = re.compile("No test (?:suite )?found in|must contain at least one test")
 
@@ -85,6 +86,10 @@ def _case(element: Element, suites: tuple[str, ...], root: str, files: Collectio
     group, name = element.get("classname", "").strip(), element.get("name", "").strip()
     outcome, reason = _outcome(element)
     brief = "" if reason is None else reason.get("message", "")
+    if _is_node_test(element, suites):
+        # Node 26 names the suites in `classname`, and no longer escapes a quote twice. Proofs keep their ids.
+        group = "test"
+        name, suites = name.replace('"', "&quot;"), tuple(each.replace('"', "&quot;") for each in suites)
     printed = element.findtext("system-out", "")
     made_up = (
         element.tag != "testcase"
@@ -113,9 +118,15 @@ def _case(element: Element, suites: tuple[str, ...], root: str, files: Collectio
     return Case(group.replace(root, ""), name.replace(root, ""), outcome, message, not made_up)
 
 
+def _is_node_test(element: Element, suites: tuple[str, ...]) -> bool:
+    """From Node 24 a case has its file's absolute path, which other JavaScript runners give as relative."""
+    classnames = ("test", ".".join(filter(None, suites)))
+    return element.get("classname") in classnames and bool(NODE_FILE.fullmatch(element.get("file", "")))
+
+
 def _is_node_file(name: str, file: str, root: str) -> bool:
     """Node 20 names a file's case by its absolute path. Node 24 by the end of its `file`."""
-    return file.endswith("/" + name) or (name.startswith(root) and bool(re.search(r"\.[cm]?[jt]sx?$", name)))
+    return file.endswith("/" + name) or (name.startswith(root) and bool(NODE_FILE.fullmatch(name)))
 
 
 def _outcome(element: Element) -> tuple[Outcome, Element | None]:
