@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from overnight.run.awake import has_systemd, permission_advice
 from overnight.schedule.entry import Entry
-from overnight.schedule.launch import command
+from overnight.schedule.launch import command, starts_overnight
 from overnight.schedule.tools import attempt, run
 from sandbox.errors import BadInput, MachineFault
 
@@ -33,7 +34,11 @@ def render(entry: Entry, variables: Mapping[str, str]) -> str:
 
 def install(entry: Entry, variables: Mapping[str, str]) -> str | None:
     run("crontab", "-", input=_others(_table(), entry.name) + render(entry, variables))
-    return None if _daemon_runs() else "No cron daemon seems to be running. Start it, or nothing will happen."
+    if not _daemon_runs():
+        return "No cron daemon seems to be running. Start it, as with `sudo service cron start`."
+    if has_systemd() and os.getuid():
+        return f"By default, a run that cron starts may not keep this machine awake. {permission_advice()}"
+    return None
 
 
 def remove(name: str) -> None:
@@ -42,7 +47,7 @@ def remove(name: str) -> None:
 
 
 def installed(name: str) -> bool:
-    return any(_is_entry(row, name) and not row.lstrip().startswith("#") for row in _table().split("\n"))
+    return any(_is_entry(row, name) for row in _table().split("\n"))
 
 
 def _table() -> str:
@@ -59,7 +64,8 @@ def _others(table: str, name: str) -> str:
 
 
 def _is_entry(row: str, name: str) -> bool:
-    return row.rstrip().endswith(f" # {name}")
+    """A line that the user has commented out, or that runs something else, is theirs."""
+    return row.rstrip().endswith(f" # {name}") and starts_overnight(row) and not row.lstrip().startswith("#")
 
 
 def _quoted(word: str) -> str:

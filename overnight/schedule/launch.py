@@ -3,9 +3,12 @@
 import os
 import re
 import sys
+from pathlib import Path
+from typing import NoReturn
 
 from gate.secrets import Secrets
 from overnight.schedule.entry import Entry
+from sandbox.errors import BadInput
 
 CARRIED = re.compile(
     r"HOME|LANG|XDG_(CONFIG|CACHE|STATE|DATA)_HOME|DOCKER_(HOST|CONTEXT)|OLLAMA_HOST|SSL_CERT_(FILE|DIR)"
@@ -14,6 +17,7 @@ CARRIED = re.compile(
     r"|(OVERNIGHT|TEMPORAL)_\w+",
     re.ASCII,
 )
+START = re.compile(r"(?:\s|</?string>)+".join(["-m", "overnight", "schedule", "start", "--at"]))
 SECRET_NAME = re.compile(r"_KEY$|_TOKEN$|^OVERNIGHT_(NOTIFY|AFTER_RUN|MCP)|^TEMPORAL_(GRPC_META|.*_DATA$)")
 SECRET_ADDRESS = re.compile(r"://[^/\s]*@|://\S*\?|^[^/\s]+:[^/\s]*@")
 """An address with a password or a query, where tokens go."""
@@ -23,6 +27,24 @@ def command(entry: Entry, verb: str = "start") -> list[str]:
     # -P keeps whatever folder it starts in out of Python's imports.
     overnight = [sys.executable, "-P", "-m", "overnight"]
     return [*overnight, "schedule", verb, "--at", entry.at, "-C", entry.root, *entry.options]
+
+
+def starts_overnight(text: str) -> bool:
+    """Whether this entry, in any scheduler's format, holds the command that Overnight writes."""
+    return bool(START.search(text))
+
+
+def is_own_file(path: Path) -> bool:
+    try:
+        return starts_overnight(path.read_text(errors="replace"))
+    except OSError:
+        return False
+
+
+def refuse_to_replace(path: Path) -> NoReturn:
+    raise BadInput(
+        f"{path} is in the way, and Overnight did not write it. Move it, and add the schedule again."
+    )
 
 
 def fits(word: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from overnight.schedule.entry import Entry
-from overnight.schedule.launch import command
+from overnight.schedule.launch import command, is_own_file, refuse_to_replace
 from overnight.schedule.tools import attempt, run
 from sandbox.disk import save
 
@@ -26,6 +26,8 @@ def render(entry: Entry, variables: Mapping[str, str]) -> str:
 
 
 def install(entry: Entry, variables: Mapping[str, str]) -> str | None:
+    if _is_foreign(entry.name):
+        refuse_to_replace(_path(entry.name))
     remove(entry.name)
     save(_path(entry.name), render(entry, variables))
     run("launchctl", "bootstrap", _domain(), str(_path(entry.name)))
@@ -39,12 +41,18 @@ def install(entry: Entry, variables: Mapping[str, str]) -> str | None:
 
 
 def remove(name: str) -> None:
+    if _is_foreign(name):
+        return
     attempt("launchctl", "bootout", f"{_domain()}/{name}")
     _path(name).unlink(missing_ok=True)
 
 
 def installed(name: str) -> bool:
-    return attempt("launchctl", "print", f"{_domain()}/{name}").returncode == 0
+    return not _is_foreign(name) and attempt("launchctl", "print", f"{_domain()}/{name}").returncode == 0
+
+
+def _is_foreign(name: str) -> bool:
+    return os.path.lexists(_path(name)) and not is_own_file(_path(name))
 
 
 def _domain() -> str:

@@ -41,12 +41,21 @@ def start(root: Path, at: str, until: str | None, options: list[str]) -> None:
 
 def _log_to(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    for old in path.parent.glob("*.log"):
-        if old.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
+    for old in path.parent.glob("????-??-??.log"):
+        if _is_own_log(old) and old.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
             old.unlink()
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for stream in (1, 2):
         os.dup2(log, stream)
+
+
+def _is_own_log(path: Path) -> bool:
+    """Each of Overnight's logs starts with the date that is also its name."""
+    heading = os.fsencode(f"== {path.stem} ")
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(heading)) == heading
 
 
 async def check(home: "Home", feature: str | None) -> str:

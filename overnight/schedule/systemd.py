@@ -1,6 +1,7 @@
 """A systemd user timer, and the service that it starts."""
 
 import getpass
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_config_path
 
 from overnight.schedule.entry import Entry
-from overnight.schedule.launch import command
+from overnight.schedule.launch import command, is_own_file, refuse_to_replace
 from overnight.schedule.tools import attempt, run
 from sandbox.disk import save
 
@@ -48,6 +49,8 @@ def render(entry: Entry, variables: Mapping[str, str]) -> str:
 
 
 def install(entry: Entry, variables: Mapping[str, str]) -> str | None:
+    for path in _foreign(entry.name):
+        refuse_to_replace(path)
     for path, text in units(entry, variables).items():
         save(path, text)
     run("systemctl", "--user", "daemon-reload")
@@ -59,15 +62,28 @@ def install(entry: Entry, variables: Mapping[str, str]) -> str | None:
 
 
 def remove(name: str) -> None:
-    if _path(name, "timer").exists():
+    own = [path for path in (_path(name, "timer"), _path(name, "service")) if _is_own(path)]
+    if _path(name, "timer") in own:
         run("systemctl", "--user", "disable", "--now", f"{name}.timer")
-    for kind in ("timer", "service"):
-        _path(name, kind).unlink(missing_ok=True)
+    for path in own:
+        path.unlink(missing_ok=True)
     attempt("systemctl", "--user", "daemon-reload")
 
 
 def installed(name: str) -> bool:
-    return attempt("systemctl", "--user", "is-active", f"{name}.timer").returncode == 0
+    own = _is_own(_path(name, "timer"))
+    return own and attempt("systemctl", "--user", "is-active", f"{name}.timer").returncode == 0
+
+
+def _foreign(name: str) -> list[Path]:
+    paths = (_path(name, "timer"), _path(name, "service"))
+    return [path for path in paths if os.path.lexists(path) and not _is_own(path)]
+
+
+def _is_own(path: Path) -> bool:
+    if path.suffix == ".service":
+        return is_own_file(path)
+    return path.is_file() and b"Description=Overnight's nightly run" in path.read_bytes()
 
 
 def lingers() -> bool:
