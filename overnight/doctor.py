@@ -1,6 +1,7 @@
 """Whether all that a night needs is in place, and how to mend what is not. No model is asked anything."""
 
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -28,6 +29,7 @@ from sandbox.git import OLDEST_GIT, Git
 from sandbox.pool import Sandboxes
 
 CHECKS = ("git", "settings", "model", "key", "price", "sandbox", "image", "checks")
+INSTALL_GIT = "`sudo apt install git` (Fedora: `sudo dnf install git`; macOS: `brew install git`)"
 TROUBLE = (BadInput, MachineFault, OSError)
 
 
@@ -77,7 +79,7 @@ def _failed(check: str, error: Exception, otherwise: str) -> Finding:
 
 def _git() -> Finding:
     oldest = ".".join(map(str, OLDEST_GIT))
-    mend = f"Install git {oldest} or newer: `sudo apt install git` (macOS: `brew install git`)."
+    mend = f"Install git {oldest} or newer: {INSTALL_GIT}."
     said = shutil.which("git") and Git(Path("/"), Path("/")).ask("--version")
     if not (said and (number := re.search(r"(\d+)\.(\d+)", said))):
         return Finding("git", "failed", "git is not installed, or does not run.", mend)
@@ -90,7 +92,7 @@ async def _models(settings: Settings) -> AsyncIterator[Finding]:
     try:
         roles = {role: full_name(name) for role, name in settings if role.endswith("model") and name}
     except BadInput as error:
-        yield _failed("model", error, "Correct the name.")
+        yield _failed("model", error, "Name it as in `overnight doctor --model anthropic:ID`.")
         return
     named = ", ".join(f"{role} = {name}" for role, name in roles.items())
     yield Finding("model", "ok", named or "None is named, so the key's provider decides.")
@@ -118,7 +120,7 @@ async def _key(models: list[ServedModel]) -> Finding:
         try:
             accepted = await Probe(endpoint).accepted()
         except Failure as failure:
-            mend = "Check the address, and that the server runs and this machine can reach it."
+            mend = f"Correct the address, or start the server. Try it with `curl -I {endpoint.origin}`."
             mend = f"Set a valid key in {endpoint.key_source}." if failure.status else mend
             return Finding("key", "failed", f"{endpoint.origin}: {failure.message}", mend)
         untried |= bool(endpoint.key) and not accepted
@@ -153,10 +155,14 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
         except TROUBLE as error:
             if docker:
                 yield chosen
-                mend = "Set `image` to one that Docker has or can pull, with bash, git and python3 in it."
+                mend = (
+                    "Set `image` to one that has bash, git and python3. Try it with `docker run --rm "
+                    f"{shlex.quote(settings.image or 'IMAGE')} bash -c 'git --version && python3 -V'`."
+                )
                 yield Finding("image", "failed", str(error), mend)
             else:
-                yield Finding("sandbox", "failed", str(error), "Choose another with --sandbox.")
+                mend = "Correct that, or try another sandbox: `overnight doctor --sandbox docker`."
+                yield Finding("sandbox", "failed", str(error), mend)
             return
         if docker:
             yield chosen
@@ -184,9 +190,15 @@ async def _checks(gate: Gate, tip: Project) -> Finding:
         return failed("No runner is set.", "", "Add a [[checks.runners]] to overnight.toml, and commit.")
     async with gate.bench(tip, tip.commit) as bench:
         if (output := await bench.prepare()) is not None:
-            return failed(f"{setup} or a service fails.", output, "Mend what it reports, and commit.")
+            mend = f"Mend what it reports, try it with `bash {setup}`, and commit."
+            return failed(f"{setup} or a service fails.", output, mend)
         if changed := await bench.box.changed():
-            return failed(f"{setup} changes tracked files.", "\n".join(changed), "Have git ignore them.")
+            untrack = shlex.join(["git", "rm", "--cached", "--", *changed[:20]])
+            mend = (
+                f"Run `bash {setup}` and commit the result. If they change every time, "
+                f"add them to .gitignore, run `{untrack}`, and commit."
+            )
+            return failed(f"{setup} changes tracked files.", "\n".join(changed), mend)
         for runner in checks.runners:
             caught, run = await run_canary(bench.box, runner, bench.left)
             if not caught:
