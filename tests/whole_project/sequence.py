@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import traceback
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -45,7 +46,9 @@ def play(seed, folder, variables, *, length=LENGTH, every_step=False, program=No
                 choices = nights.STEPS if number == 1 else STEPS if number < length else {quiet_night: 1}
                 step = take_one(project, random, choices, result.steps)
                 if every_step and step is not quiet_night:
-                    quiet_night_and_back(project, random)
+                    with undone_afterwards(project):
+                        project.note("A quiet night, to be undone:")
+                        quiet_night(project, random)
         except Violation as violation:
             result.violation = violation
         except Exception:
@@ -79,13 +82,13 @@ def take_one(project, random, choices, counts):
             return step
 
 
-def quiet_night_and_back(project, random):
-    """Try a quiet night, and then put the repository, the cache and the remote back as they were."""
+@contextmanager
+def undone_afterwards(project):
+    """Put the repository, the cache and the remote back as they were, unless there was a violation."""
     saved, memory, repo = project.folder.with_name("saved"), copy.deepcopy(project.memory), project.repo
-    subprocess.run(["cp", "-a", project.folder, saved], check=True)
     length, serial = len(project.transcript), project.serial
-    project.note("A quiet night, to be undone:")
-    quiet_night(project, random)
+    subprocess.run(["cp", "-a", project.folder, saved], check=True)
+    yield
     shutil.rmtree(project.folder)
     saved.rename(project.folder)
     project.memory, project.repo, project.serial = memory, repo, serial
