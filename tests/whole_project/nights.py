@@ -207,14 +207,14 @@ def commit_a_secret_and_remove_it(project, random):
 
 
 STEPS = {
-    whole_night: 4,
-    limited_night: 5,
-    killed_night: 5,
-    provider_fault: 2,
-    index_outage: 3,
-    flaky_night: 2,
-    misbehaving_night: 3,
-    person_during_night: 8,
+    whole_night: 1,
+    limited_night: 3,
+    killed_night: 3,
+    provider_fault: 1,
+    index_outage: 2,
+    flaky_night: 1,
+    misbehaving_night: 2,
+    person_during_night: 6,
     commit_a_secret_and_remove_it: 2,
 }
 """Each step's weight in the draw."""

@@ -15,8 +15,8 @@ from tests.whole_project import invariants, nights, person
 from tests.whole_project.project import Project, Violation
 from tests.whole_project.recovery import quiet_night
 
-LENGTH = 16
-STEPS = person.STEPS | nights.STEPS | {quiet_night: 2}
+LENGTH = 20
+STEPS = person.STEPS | nights.STEPS | {quiet_night: 1}
 
 
 @dataclass
