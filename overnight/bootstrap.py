@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +77,7 @@ async def bootstrap(
         settings = load(checked_out_settings(git), flags)
         start = _start(git, settings, spec_file)
         secrets = known_secrets(git, settings)
+        live.redact = secrets.redact
         if imported:
             listed = "\n".join(feature.model_dump_json() for feature in imported)
             refuse_secrets(secrets, listed, imported_from)
@@ -158,7 +159,7 @@ async def _initialize(
     made = await initialize(shop.gate, crew, effort, seed, draft, existing=start.existing)
     crew.trace.add("end", result="failed" if isinstance(made, Failure) else "planned")
     if isinstance(made, Failure):
-        return replace(made, reason=shop.gate.secrets.redact(made.reason))
+        return made
     layout, spent = seed.layout, figures(crew.trace.session, crew.meter.spend)
     listed = FeatureList(project=git.root.name, features=made.features)
     listed = listed.planned_from(seed.files[layout.spec].id, seed.spec)

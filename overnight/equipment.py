@@ -42,6 +42,8 @@ def known_secrets(git: Git | None, settings: Settings) -> Secrets:
     notify = [url.get_secret_value() for url in settings.notify]
     named = [(name, value) for name, value in os.environ.items() if CREDENTIAL_VARIABLE.fullmatch(name)]
     named += [("url", url) for url in (*notify, settings.base_url, settings.temporal_remote) if url]
+    for variable in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
+        named += re.findall(r"(?m)^([^:\n]+):(.*)", os.environ.get(variable, ""))
     for server in settings.mcp.values():
         given = server.env | server.headers | ({"url": server.url} if server.url else {})
         named += [(name, value.get_secret_value()) for name, value in given.items()]

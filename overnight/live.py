@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Self, TextIO, cast
 
 from gate.text import plain
+from harness.redaction import Redact
 from harness.trace import Event
 from overnight.reports.board import Board
 
@@ -56,6 +57,8 @@ class Live:
     def __init__(self) -> None:
         self.board = Board()
         self.outlet = Outlet()
+        self.redact: Redact = str
+        """Masks secrets in what is said, once the command knows them."""
         self._wanted = False
         """Whether a panel belongs under the next line. It comes only then, so the banner stays first."""
         self._panel: rich.live.Live | None = None
@@ -80,6 +83,7 @@ class Live:
         self.board.passing, self.board.total = passing, total
 
     def say(self, text: str) -> None:
+        text = self.redact(text)
         if self._panel:
             self._panel.console.print(plain(text), soft_wrap=True)
         else:

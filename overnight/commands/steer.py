@@ -115,14 +115,15 @@ def replan(
         return
     secrets.refuse(f"{tip.layout.spec} on {home.branch}", seed.text(tip.layout.spec))
     with Live() as live:
+        live.redact = secrets.redact
         if edit:
             live.say(f"Taking the spec from {edit.path}.")
         proposal = run_async(propose(home, seed, live))
     if isinstance(proposal, Failure):
-        live.say(f"{secrets.redact(proposal.reason)}\nNothing was changed.")
+        live.say(f"{proposal.reason}\nNothing was changed.")
         raise typer.Exit(NEEDS_A_PERSON)
     branch = open_branch(home, secrets)
-    live.say(f"\n{secrets.redact(proposal.text())}\n")
+    live.say(f"\n{proposal.text()}\n")
     if not yes and not sys.stdin.isatty():
         live.say("Nothing was changed yet. `overnight replan --yes` applies this proposal.")
         raise typer.Exit(NEEDS_A_PERSON)

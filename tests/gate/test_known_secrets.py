@@ -54,13 +54,15 @@ def test_every_source_of_secrets_counts(monkeypatch):
         "GH_TOKEN": "forge-tok-1",
         "TEMPORAL_API_KEY": "temporal-77",
     }
-    monkeypatch.setattr(os, "environ", variables | {"ANTHROPIC_API_KEY": "not-needed"})
+    headers = "X-Team: not-needed\nX-Gateway-Key: gateway-77"
+    others = {"ANTHROPIC_API_KEY": "not-needed", "ANTHROPIC_CUSTOM_HEADERS": headers}
+    monkeypatch.setattr(os, "environ", variables | others)
     settings = Settings(
         api_key="from-my-file",
         notify=[f"tgram://12:{RANDOM}/34"],
         mcp={"docs": {"command": ["docs"], "env": {"DOCS_TOKEN": "docs-tok-1"}}},
     )
-    values = [*variables.values(), "from-my-file", RANDOM, "docs-tok-1"]
+    values = [*variables.values(), "from-my-file", RANDOM, "docs-tok-1", "gateway-77"]
     masked = known_secrets(None, settings).redact_known(" ".join([*values, "not-needed"]))
     assert masked.split() == ["[redacted]"] * len(values) + ["not-needed"]
 

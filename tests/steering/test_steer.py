@@ -88,7 +88,8 @@ def test_an_answer_reaches_the_next_session_but_a_key_in_it_reaches_no_commit(wo
     world.model.on("Plan", None)
     world.write({".env": "SHOP_TOKEN=q8Zr2LxV9mKd41TbWn7Yc3Hs\n"})
 
-    world.overnight("answer", "F001", "Even. The token is q8Zr2LxV9mKd41TbWn7Yc3Hs")
+    world.overnight("answer", "F001", "Even. The token is q8Zr2LxV9mKd41TbWn7Yc3Hs", status=2)
+    world.overnight("answer", "F001", "Even.")
     world.server.requests.clear()
     world.run()
 

@@ -95,6 +95,13 @@ def test_what_the_initializer_declares_is_masked(world):
     assert not [form for form in FORMS if form in stored(world)]
 
 
+def test_a_failed_init_does_not_print_a_secret(world):
+    world.model.files = {"init.sh": 'echo "no access to $INDEX_URL"; false\n'}
+    done = world.overnight("init", "A shop", status=3, env=INDEX)
+    assert "no access to https://ci:[redacted]@" in done.text
+    assert not [form for form in FORMS if form in done.text + sent(world)]
+
+
 def test_a_picture_in_the_trace_has_lost_its_metadata(world):
     world.init()
     (notes := PngImagePlugin.PngInfo()).add_text("url", PASSWORD)
