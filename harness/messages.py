@@ -1,15 +1,17 @@
-"""A conversation in no provider's format. Its history only ever grows."""
+"""A conversation, in a format that belongs to no provider. Its history is append-only."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+StopReason = Literal["end", "tools", "length", "pause", "refusal"]
+FaultKind = Literal["overflow", "unavailable", "rejected", "account", "budget"]
 Json = dict[str, Any]
 
 
 class Usage(BaseModel):
-    """Tokens. The three kinds of input don't overlap."""
+    """Counts of tokens. The three kinds of input don't overlap."""
 
     input: int = 0
     cache_read: int = 0
@@ -38,7 +40,7 @@ class Call(BaseModel):
     id: str
     name: str
     arguments: Json | str
-    """The text as it came, if it isn't a JSON object."""
+    """If the model's arguments are not a JSON object, this is their text."""
 
 
 class Image(BaseModel):
@@ -54,7 +56,7 @@ class ToolResult(BaseModel):
 
 
 class Prompt(BaseModel):
-    """User text. Each block stays a block of its own on the wire."""
+    """User text. Each block is sent as a separate block."""
 
     kind: Literal["prompt"] = "prompt"
     blocks: list[str]
@@ -68,8 +70,8 @@ class Reply(BaseModel):
 
     kind: Literal["reply"] = "reply"
     model: str
-    stop: Literal["end", "tools", "length", "pause", "refusal"]
-    """With `length` and `refusal`, `calls` is empty and `raw` holds none."""
+    stop: StopReason
+    """With `length` and `refusal`, `calls` is empty and `raw` holds no calls either."""
     text: str = ""
     thought: str = ""
     calls: list[Call] = []
@@ -77,6 +79,10 @@ class Reply(BaseModel):
     cost_usd: float = 0.0
     raw: list[Json] = []
     """The provider's own items, reasoning included, to be sent back as they came."""
+    requested_at: float = 0.0
+    """When the request was sent, in seconds since the epoch. The prompt cache's lifetime starts then."""
+    flex: bool | None = None
+    """Whether the request asked for the flex tier, if that was recorded."""
 
 
 class Results(BaseModel):
@@ -98,7 +104,7 @@ class Conversation(BaseModel):
 class Fault(BaseModel):
     """Why there is no reply, after all the retries that made sense."""
 
-    kind: Literal["overflow", "unavailable", "rejected", "account", "budget"]
+    kind: FaultKind
     """`overflow`: the context is full. `unavailable`: the provider stayed down or rate-limited.
     `rejected`: it refuses this request. `account`: the key, the credit or the model's name is bad.
     `budget`: the caller's budget allows no further request."""

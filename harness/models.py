@@ -1,18 +1,20 @@
 """The models that the settings name, checked before anything is spent."""
 
-from typing import TYPE_CHECKING
+import threading
+from contextlib import suppress
+from typing import Any
 
 from pydantic import Field, FilePath, SecretStr
 
 from harness.model import Model
-from harness.prices import Price, Tariff, nearest
-from harness.providers.endpoints import Endpoint, Endpoints, full_name
+from harness.prices import Price, Pricing, find_listed, nearest_listed
+from harness.providers.base import Provider
+from harness.providers.endpoints import PROVIDERS, Endpoints, full_name
+from harness.providers.served import ServedModel
 from harness.replay import Replay
+from harness.retry import Failure
 from sandbox.errors import BadInput
 from sandbox.options import TRUSTED, Options
-
-if TYPE_CHECKING:
-    from harness.providers.served import ServedModel
 
 LOCAL_WINDOW = 32_768
 HOSTED_WINDOW = 128_000
@@ -74,12 +76,7 @@ class Models:
         self._options = options
         self._token_cap = token_cap
         self._models: dict[str, ServedModel] = {}
-        self._endpoints = Endpoints(
-            options.base_url,
-            base_key=options.api_key,
-            anthropic=options.anthropic_api_key,
-            openai=options.openai_api_key,
-        )
+        self._endpoints = Endpoints(options.base_url, options.api_key, dict(options))
         self._replay = Replay(options.replay) if options.replay else None
         if self._replay:
             self.default = self._replay.name
@@ -88,28 +85,27 @@ class Models:
         self._fallback = full_name(options.fallback_model) if options.fallback_model else None
         roles = [self._fallback, options.review_model, options.explore_model, options.escalate_model]
         names = [self.default, *map(full_name, filter(None, roles))]
-        self._endpoints.assign(names)
+        self._endpoints.assign_base_url(names)
         for name in names:
             self.get(name)
 
     def get(self, name: str | None = None) -> Model:
-        """There is one for each name, so that jobs share its connections and its view of the rate limit."""
+        """Each name has one model, so that jobs share its connections and its view of the rate limit."""
         if self._replay:
             return self._replay
-        from harness.providers.served import ServedModel
-
         name = full_name(name or self.default)
         if name not in self._models:
             endpoint = self._endpoints.find(name)
-            tariff = self._tariff(name, endpoint)
+            provider = PROVIDERS[endpoint.provider](endpoint)
+            pricing = self._pricing(name, provider)
             override = self._options.context_window
-            window = (override if name == self.default else None) or tariff.window or override
+            window = (override if name == self.default else None) or pricing.window or override
             self._models[name] = ServedModel(
                 name,
-                endpoint,
-                tariff,
+                provider,
+                pricing,
                 window=window or (LOCAL_WINDOW if endpoint.local else HOSTED_WINDOW),
-                flex=self._options.flex and endpoint.provider == "openai" and tariff.has_flex,
+                flex=self._options.flex,
                 fallback=self.get(self._fallback) if self._fallback not in (None, name) else None,
             )
         return self._models[name]
@@ -119,23 +115,30 @@ class Models:
         return self._endpoints.secrets()
 
     def warm(self) -> None:
-        """Start to import the SDK, which takes about a second."""
+        """Start to import the default model's SDK in the background, because that takes about a second."""
+
+        def load() -> None:
+            with suppress(Failure):  # The first request meets the same failure, and reports it.
+                self._models[self.default].client.load_client()
+
         if not self._replay:
-            self._models[self.default].client.warm()
+            threading.Thread(target=load, daemon=True).start()
 
     async def close(self) -> None:
         for model in self._models.values():
             await model.client.close()
 
-    def _tariff(self, name: str, endpoint: Endpoint) -> Tariff:
-        provider, _, id = name.partition(":")
-        prices = self._options.prices
-        tariff = Tariff(provider, id, endpoint.url, prices.get(name) or prices.get(id))
-        if tariff.known or self._token_cap or (provider in ("chat", "ollama") and endpoint.local):
-            return tariff
-        problem = f"No price is known for {name}, so no budget could hold it."
-        if provider in ("anthropic", "openai"):
-            guess = nearest(id)
+    def _pricing(self, name: str, provider: Provider[Any]) -> Pricing:
+        id, endpoint, prices = name.partition(":")[2], provider.endpoint, self._options.prices
+        listed = find_listed(id, provider.price_lists(id), endpoint.url if provider.needs_url else None)
+        pricing = Pricing(listed, prices.get(name) or prices.get(id))
+        is_free = endpoint.local and not provider.price_list
+        if pricing.known or self._token_cap or is_free:
+            return pricing
+        problem = f"No price is known for {name}, so no budget in dollars could limit it."
+        if provider.price_list:
+            lists = {each.price_list: prefix for prefix, each in PROVIDERS.items() if each.price_list}
+            guess = nearest_listed(id, lists)
             problem = f"Unknown model {name}." + (f" Did you mean {guess}?" if guess else "")
         raise BadInput(
             f"{problem} To use it, set budget.session_tokens, or give its price in USD per million tokens "

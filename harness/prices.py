@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -10,21 +11,20 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from harness.messages import Usage
-from harness.providers.endpoints import VENDORS
 from sandbox.options import Options
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 OPENAI_OUTPUT_TOKENS = 128_000
-# What a restart is taken to cost, and how many steps then gain by it.
+# These estimate what a new context costs, and for how many steps it then saves cache reads.
 RESTART = Usage(cache_write=50_000, output=10_000)
 STEPS_AHEAD = 20
 LEAST_RESTART_TOKENS = 100_000
 
 
 class Price(Options):
-    """In USD per million tokens."""
+    """A model's prices, in USD per million tokens."""
 
     input: float = Field(ge=0, description="Input that is not cached.")
     output: float = Field(ge=0, description="Output, reasoning included.")
@@ -32,11 +32,11 @@ class Price(Options):
     cache_write: float | None = Field(default=None, ge=0, description="By default, 1.25 times that of input.")
 
 
-class Tariff:
-    """One model's prices. Where none is known, it charges nothing."""
+class Pricing:
+    """One model's prices. If none is known, every request costs nothing."""
 
-    def __init__(self, provider: str, id: str, url: str, own: Price | None = None) -> None:
-        self._listed = _listed(provider, id, url)
+    def __init__(self, listed: "ModelInfo | None", own: Price | None = None) -> None:
+        self._listed = listed
         self._own = _model_price(own) if own else None
         self.known = bool(self._own or self._listed)
 
@@ -70,7 +70,10 @@ class Tariff:
         return float(prices.calc_price(used)["total_price"])
 
     def restart_tokens(self, window: int) -> int:
-        """70% of the window, or less: before a dearer tier, or where reading on costs more than a restart."""
+        """The context size at which to start a new context.
+
+        It is 70% of the window, unless the price steps up earlier, or a restart is cheaper than going on.
+        """
         marks = [window * 0.7]
         tiers = getattr(getattr(self._prices(), "input_mtok", None), "tiers", [])
         marks += [tier.start * 0.9 for tier in tiers]
@@ -84,26 +87,29 @@ class Tariff:
         return self._listed.get_prices(datetime.now(UTC), {"service_tier": tier} if tier else None)
 
 
-def nearest(id: str) -> str | None:
-    """The name of the listed model that is most like this id."""
+def nearest_listed(id: str, price_lists: Mapping[str, str]) -> str | None:
+    """The name of the listed model that is most like this id. `price_lists` gives each list's prefix."""
     from genai_prices.data_snapshot import get_snapshot
 
-    vendors = (provider for provider in get_snapshot().providers if provider.id in VENDORS)
-    names = {model.id: f"{vendor.id}:{model.id}" for vendor in vendors for model in vendor.models}
+    names = {
+        model.id: f"{price_lists[vendor.id]}:{model.id}"
+        for vendor in get_snapshot().providers
+        if vendor.id in price_lists
+        for model in vendor.models
+    }
     return next((names[match] for match in difflib.get_close_matches(id.lower(), names, 1)), None)
 
 
-def _listed(provider: str, id: str, url: str) -> "ModelInfo | None":
+def find_listed(id: str, price_lists: Sequence[str], url: str | None = None) -> "ModelInfo | None":
+    """Look a model up in the price list of the vendor at `url`, and then in these lists."""
     from genai_prices.data_snapshot import get_snapshot
 
-    places: list[tuple[str | None, str | None]] = [(provider, None)] if provider in VENDORS else []
-    if provider == "chat":
-        places = [(None, url)]
-        if re.match(r"claude-|gpt-\d", id):  # whoever serves these, even on loopback, pays their vendor
-            places += [(vendor, None) for vendor in VENDORS]
-    for place in places:
+    if url:
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(id, None, *place)[1]
+            return get_snapshot().find_provider_model(id, None, None, url)[1]
+    for vendor in price_lists:
+        with suppress(LookupError):
+            return get_snapshot().find_provider_model(id, None, vendor, None)[1]
     return None
 
 

@@ -6,12 +6,11 @@ import importlib
 from genai_prices.data_snapshot import get_snapshot
 
 from gate.secrets import Secrets
-from harness.providers.sdk import import_sdk
-
-for vendor, client in (("anthropic", "AsyncAnthropic"), ("openai", "AsyncOpenAI")):
-    getattr(import_sdk(vendor), client)
 
 for name in (
+    "anthropic.resources.beta.messages",
+    "openai.resources.chat",
+    "openai.resources.responses",
     "pytest",
     "wcmatch.glob",
     "harness.providers.served",

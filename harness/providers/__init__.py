@@ -1,1 +1,1 @@
-"""The three protocols, and what it takes to speak them to a real endpoint."""
+"""The model providers. Each has one file that implements `base.Provider`, and a line in `endpoints.py`."""

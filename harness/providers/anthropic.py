@@ -1,38 +1,42 @@
-"""Anthropic's Messages API."""
+"""Anthropic's models, through the Messages API."""
 
+from __future__ import annotations
+
+import re
 from collections import defaultdict
 from itertools import takewhile
+from typing import TYPE_CHECKING, cast
 
-from harness.messages import Conversation, Effort, Entry, Json, Reply, ToolResult
-from harness.providers.traits import Traits
-from harness.providers.wire import (
-    NO_REPLY,
-    Reader,
-    Stop,
-    Terms,
-    Wire,
-    clean,
-    parse_call,
-    result_text,
-    text_blocks,
+from harness.messages import Effort, Entry, Json, Prompt, Reply, Results, StopReason, ToolResult
+from harness.providers import content
+from harness.providers.base import (
+    ALL_EFFORTS,
+    EFFORTS_TO_HIGH,
+    EffortUpdate,
+    ModelProfile,
+    ModelRequest,
+    Provider,
+    StreamProgress,
+)
+from harness.providers.sdk_support import (
+    SILENCE_SECONDS,
+    api_errors,
+    client_options,
+    malformed_reply,
+    open_stream,
 )
 from harness.retry import Failure
 
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from anthropic.types import beta
+    from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
+
 EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
 THINKING_TOKENS = 16_000
-COUNTS = {
-    "input_tokens": "input",
-    "cache_read_input_tokens": "cache_read",
-    "cache_creation_input_tokens": "cache_write",
-    "output_tokens": "output",
-}
-DELTAS = {
-    "text_delta": "text",
-    "thinking_delta": "thinking",
-    "signature_delta": "signature",
-    "input_json_delta": "partial_json",
-}
-STOPS: dict[str, Stop] = {
+PINGED_SILENCE_SECONDS = 300
+"""Anthropic sends pings while a model thinks, so a shorter silence already means a lost connection."""
+STOP_REASONS: dict[str, StopReason] = {
     "end_turn": "end",
     "stop_sequence": "end",
     "tool_use": "end",
@@ -41,53 +45,215 @@ STOPS: dict[str, Stop] = {
 }
 
 
-class MessagesReader(Reader):
-    def __init__(self) -> None:
-        super().__init__()
+class AnthropicProvider(Provider["AsyncAnthropic"]):
+    default_url = "https://api.anthropic.com"
+    url_variable = "ANTHROPIC_BASE_URL"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    key_setting = "anthropic_api_key"
+    default_model = "claude-opus-5-6"
+    bare_ids = r"claude-[^\s:]+"
+    price_list = "anthropic"
+
+    @classmethod
+    def api_path(cls, path: str) -> str:
+        return path.removesuffix("/v1")
+
+    def profile(self, model_id: str, window: int) -> ModelProfile:
+        found = re.search(r"claude-([a-z]+)-(\d)(?:[-.](\d\d?)\b)?", model_id.lower())
+        if not found:
+            return ModelProfile.unknown(window)
+        family, version = found[1], (int(found[2]), int(found[3] or 0))
+        efforts: tuple[Effort, ...] = ()
+        if version >= (4, 7):
+            efforts = ALL_EFFORTS
+        elif version == (4, 6):
+            efforts = (*EFFORTS_TO_HIGH, "max")
+        elif (family, version) == ("opus", (4, 5)):
+            efforts = EFFORTS_TO_HIGH
+        first_with_updates = {"opus": (5, 0), "fable": (5, 1), "mythos": (5, 1)}.get(family, (5, 5))
+        return ModelProfile(
+            max_output=64_000 if version >= (4, 5) else 32_000,
+            efforts=efforts,
+            effort_updates=version >= first_with_updates,
+            thinking="adaptive" if version >= (4, 6) else "budget",
+            reasoning_summaries=version >= (4, 7),
+            images="yes",
+        )
+
+    def create_client(self) -> AsyncAnthropic:
+        import anthropic
+
+        silence = SILENCE_SECONDS if self.endpoint.local else PINGED_SILENCE_SECONDS
+        return anthropic.AsyncAnthropic(**client_options(anthropic, self.endpoint, silence_seconds=silence))
+
+    async def request(self, request: ModelRequest, progress: StreamProgress) -> Reply:
+        client, params = await self.client(), _params(request)
+        import anthropic
+
+        reply = ReplyBuilder(progress)
+        async with open_stream(anthropic, client.beta.messages.create(**params), progress) as events:
+            async for event in events:
+                reply.add(event)
+        with malformed_reply():
+            return reply.build(request.model_id)
+
+    async def list_models(self) -> None:
+        client = await self.client()
+        import anthropic
+
+        with api_errors(anthropic):
+            await client.models.with_raw_response.list()
+
+
+def _params(request: ModelRequest) -> MessageCreateParamsStreaming:
+    profile = request.profile
+    cache: beta.BetaCacheControlEphemeralParam = {"type": "ephemeral", "ttl": request.cache_ttl}
+    params: MessageCreateParamsStreaming = {
+        "model": request.model_id,
+        "max_tokens": profile.max_output,
+        "stream": True,
+        "cache_control": cache,
+        "messages": [_message(entry, profile, cache) for entry in request.history()],
+    }
+    if profile.effort_updates:
+        params["betas"] = [EFFORT_BETA]
+    if effort := request.effort:
+        params["output_config"] = {"effort": effort}
+    if profile.thinking == "budget":
+        params["thinking"] = {"type": "enabled", "budget_tokens": THINKING_TOKENS}
+    elif profile.thinking == "adaptive" and profile.reasoning_summaries:
+        params["thinking"] = {"type": "adaptive", "display": "summarized"}
+    elif profile.thinking == "adaptive":
+        params["thinking"] = {"type": "adaptive"}
+    if tools := content.tool_specs(request.conversation):
+        params["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in tools
+        ]
+    if system := content.system_text(request.conversation):
+        params["system"] = [{"type": "text", "text": system, "cache_control": cache}]
+    return params
+
+
+def _message(
+    entry: Entry | EffortUpdate, profile: ModelProfile, cache: beta.BetaCacheControlEphemeralParam
+) -> beta.BetaMessageParam:
+    match entry:
+        case Reply():
+            blocks = entry.raw
+            if not blocks or blocks[-1]["type"].endswith("thinking"):
+                blocks = [*blocks, {"type": "text", "text": content.NO_REPLY}]
+            return {"role": "assistant", "content": cast("list[beta.BetaContentBlockParam]", blocks)}
+        case Results():
+            return {"role": "user", "content": [_tool_result(result, profile) for result in entry.results]}
+        case Prompt():
+            texts: list[beta.BetaTextBlockParam] = [
+                {"type": "text", "text": text} for text in content.prompt_texts(entry)
+            ]
+            if shared := content.shared_count(entry):
+                texts[shared - 1]["cache_control"] = cache
+            return {"role": "user", "content": texts}
+        case EffortUpdate():
+            return {"role": "system", "content": [], "output_config": {"effort": entry.effort}}
+
+
+def _tool_result(result: ToolResult, profile: ModelProfile) -> beta.BetaToolResultBlockParam:
+    text = content.result_text(result, profile)
+    block: beta.BetaToolResultBlockParam = {
+        "type": "tool_result",
+        "tool_use_id": result.call_id,
+        "content": text,
+    }
+    if image := content.result_image(result, profile):
+        source: beta.BetaBase64ImageSourceParam = {
+            "type": "base64",
+            "media_type": image.media_type,
+            "data": image.base64,
+        }
+        block["content"] = [{"type": "text", "text": text}, {"type": "image", "source": source}]
+    if result.error:
+        block["is_error"] = True
+    return block
+
+
+class ReplyBuilder:
+    """Joins the SDK's typed events into a reply.
+
+    The SDK's `stream()` helper does the same, but it abandons the stream when a tool's arguments are not
+    JSON. We have to read on, so that the reply is charged and the model is told of its mistake.
+    """
+
+    def __init__(self, progress: StreamProgress) -> None:
+        self.progress = progress
         self.blocks: dict[int, Json] = {}
-        self.pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-        self.reason = ""
+        self.deltas: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self.stop_reason = ""
 
-    def feed(self, event: Json) -> None:
-        self.started = True
-        match event["type"]:
-            case "message_start":
-                self._count(event["message"].get("usage") or {})
-            case "content_block_start":
-                self.blocks[event["index"]] = event["content_block"]
-            case "content_block_delta" if name := DELTAS.get(event["delta"]["type"]):
-                self.pieces[event["index"], name].append(piece := event["delta"][name])
-                self.characters += 0 if name == "signature" else len(piece)
-            case "message_delta":
-                self._count(event.get("usage") or {})
-                self.reason = event["delta"].get("stop_reason") or self.reason
-            case "message_stop":
-                self.finished = bool(self.reason)
+    def add(self, event: beta.BetaRawMessageStreamEvent) -> None:
+        self.progress.started.set()
+        if event.type == "message_start" and (usage := event.message.usage):
+            self._count(usage)
+            if usage.cache_creation:
+                self.progress.hour_cache_writes = usage.cache_creation.ephemeral_1h_input_tokens or 0
+        elif event.type == "content_block_start":
+            self.blocks[event.index] = event.content_block.to_dict(warnings=False)
+        elif event.type == "content_block_delta":
+            self._add_delta(event.index, event.delta)
+        elif event.type == "content_block_stop" and event.incomplete:
+            # The API has left this block out of the message, so it must be neither run nor sent back.
+            del self.blocks[event.index]
+            self.deltas.pop(event.index, None)
+        elif event.type == "message_delta":
+            self.stop_reason = event.delta.stop_reason or self.stop_reason
+            if event.usage:
+                self._count(event.usage)
+        elif event.type == "message_stop":
+            self.progress.finished = bool(self.stop_reason)
 
-    def _count(self, usage: Json) -> None:
-        for theirs, ours in COUNTS.items():
-            setattr(self.usage, ours, usage.get(theirs) or getattr(self.usage, ours))
-        writes = usage.get("cache_creation") or {}
-        self.hour_writes = writes.get("ephemeral_1h_input_tokens") or self.hour_writes
+    def _add_delta(self, index: int, delta: beta.BetaRawContentBlockDelta) -> None:
+        if delta.type == "signature_delta":
+            self.blocks[index]["signature"] = delta.signature
+            return
+        if delta.type == "text_delta":
+            name, text = "text", delta.text
+        elif delta.type == "thinking_delta":
+            name, text = "thinking", delta.thinking
+        elif delta.type == "input_json_delta":
+            name, text = "partial_json", delta.partial_json
+        else:
+            return
+        self.deltas[index][name].append(text)
+        self.progress.characters += len(text)
 
-    def reply(self, model: str) -> Reply:
-        if self.reason == "model_context_window_exceeded":
+    def _count(self, reported: beta.BetaUsage | beta.BetaMessageDeltaUsage) -> None:
+        """The counts are running totals, and a later event may leave some of them out."""
+        usage = self.progress.usage
+        usage.input = reported.input_tokens or usage.input
+        usage.cache_read = reported.cache_read_input_tokens or usage.cache_read
+        usage.cache_write = reported.cache_creation_input_tokens or usage.cache_write
+        usage.output = reported.output_tokens or usage.output
+
+    def build(self, model: str) -> Reply:
+        if self.stop_reason == "model_context_window_exceeded":
             raise Failure("overflow", "The reply filled the context window.")
-        if self.reason == "schema_enforcement_failed":
-            raise Failure("cut", "The reply did not match its tool's schema.")
-        for (index, name), pieces in self.pieces.items():
-            self.blocks[index][name] = (self.blocks[index].get(name) or "") + "".join(pieces)
-        blocks = clean(list(self.blocks.values()))
+        if self.stop_reason == "schema_enforcement_failed":
+            raise Failure("incomplete", "The reply did not match its tool's schema.")
+        for index, fields in self.deltas.items():
+            for name, pieces in fields.items():
+                self.blocks[index][name] = (self.blocks[index].get(name) or "") + "".join(pieces)
+        blocks = [content.storable(block) for block in self.blocks.values()]
         thought = "\n".join(block["thinking"] for block in blocks if block.get("thinking"))
-        stop = STOPS.get(self.reason, "length")  # after a reason that we don't know, no call is trusted
+        # An unknown reason counts as a reply that stopped short, so none of its calls runs.
+        stop = STOP_REASONS.get(self.stop_reason, "length")
         if stop in ("length", "refusal"):
-            blocks = list(takewhile(_can_stand_alone, blocks))
+            blocks = list(takewhile(_is_text_or_whole_thinking, blocks))
         calls = []
         for block in blocks:
             if block["type"] == "tool_use":
-                calls.append(call := parse_call(block["id"], block["name"], block.pop("partial_json", "")))
+                call = content.parse_call(block["id"], block["name"], block.pop("partial_json", ""))
                 if isinstance(call.arguments, dict):
                     call.arguments = block["input"] = call.arguments or block.get("input") or {}
+                calls.append(call)
         raw = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         text = "\n".join(block["text"] for block in raw if block["type"] == "text")
         return Reply(
@@ -95,64 +261,5 @@ class MessagesReader(Reader):
         )
 
 
-def _can_stand_alone(block: Json) -> bool:
+def _is_text_or_whole_thinking(block: Json) -> bool:
     return block["type"] in ("text", "redacted_thinking") or bool(block.get("signature"))
-
-
-class Messages(Wire):
-    path = "/v1/messages?beta=true"
-    history = "messages"
-    reader = MessagesReader
-
-    def headers(self, traits: Traits) -> dict[str, str]:
-        return {"anthropic-beta": EFFORT_BETA} if traits.effort_items else {}
-
-    def fields(self, conversation: Conversation, level: Effort | None, terms: Terms) -> Json:
-        traits = terms.traits
-        fields: Json = {
-            "model": self.id,
-            "max_tokens": traits.max_output,
-            "stream": True,
-            **_breakpoint(terms),
-        }
-        if level:
-            fields["output_config"] = {"effort": level}
-        if traits.thinking == "adaptive":
-            fields["thinking"] = {"type": "adaptive"} | (
-                {"display": "summarized"} if traits.summaries else {}
-            )
-        elif traits.thinking == "budget":
-            fields["thinking"] = {"type": "enabled", "budget_tokens": THINKING_TOKENS}
-        if conversation.tools:
-            fields["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-                for tool in conversation.tools
-            ]
-        if conversation.system.strip():
-            fields["system"] = [{"type": "text", "text": conversation.system, **_breakpoint(terms)}]
-        return fields
-
-    def effort_item(self, level: Effort | None) -> Json:
-        return {"role": "system", "content": [], "output_config": {"effort": level}}
-
-    def items(self, entry: Entry, terms: Terms) -> list[Json]:
-        if entry.kind == "prompt":
-            return [{"role": "user", "content": text_blocks(entry, "text", _breakpoint(terms))}]
-        if entry.kind == "results":
-            return [{"role": "user", "content": [_result(result, terms.traits) for result in entry.results]}]
-        whole = entry.raw and not entry.raw[-1]["type"].endswith("thinking")
-        content = entry.raw if whole else [*entry.raw, {"type": "text", "text": NO_REPLY}]
-        return [{"role": "assistant", "content": content}]
-
-
-def _breakpoint(terms: Terms) -> Json:
-    return {"cache_control": {"type": "ephemeral", "ttl": terms.ttl}}
-
-
-def _result(result: ToolResult, traits: Traits) -> Json:
-    text = result_text(result, traits)
-    block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": text}
-    if result.image and traits.images != "no":
-        source = {"type": "base64", "media_type": result.image.media_type, "data": result.image.base64}
-        block["content"] = [{"type": "text", "text": text}, {"type": "image", "source": source}]
-    return block | ({"is_error": True} if result.error else {})

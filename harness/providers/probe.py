@@ -1,24 +1,30 @@
 """Trying an endpoint and its key at no cost, by asking for its list of models."""
 
-from harness.providers.client import Client
-from harness.retry import Failure, classify
+import asyncio
+
+from harness.providers.base import Endpoint
+from harness.providers.endpoints import PROVIDERS
+from harness.retry import Failure
 
 SECONDS = 15
 
 
-class Probe(Client):
+class Probe:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._provider = PROVIDERS[endpoint.provider](endpoint)
+
     async def accepted(self) -> bool:
-        """False if the answer says nothing of the key. Raises Failure if it is refused, or there is none."""
-        self._load()
+        """False if the answer says nothing of the key. Raises Failure for a bad key or for no answer."""
         try:
-            await self._client.models.with_raw_response.list(timeout=SECONDS)
-        except self._sdk.APIStatusError as error:
+            await self._provider.client()
+            await asyncio.wait_for(self._provider.list_models(), SECONDS)
+        except TimeoutError:
+            raise Failure("unreachable", f"No answer came within {SECONDS} seconds.") from None
+        except Failure as failure:
             # Many gateways have no such list, and a restricted key may not read it.
-            if error.status_code != 401:
+            if failure.status and failure.status != 401:
                 return False
-            raise classify(401, error.body) from None
-        except self._sdk.APIConnectionError as error:
-            raise Failure("unreachable", f"No connection: {error.__cause__ or error}") from None
+            raise
         finally:
-            await self.close()
+            await self._provider.close()
         return True

@@ -12,7 +12,7 @@ import pytest
 
 from harness.messages import Reply
 from harness.models import ModelOptions, Models
-from harness.prices import Tariff
+from harness.prices import Pricing, find_listed
 from tests.providers.talk import Talk
 
 MODELS = {
@@ -99,7 +99,9 @@ async def test_effort_items_work_at_the_flex_tier(start):
     await phase(talk, "xhigh")
     reply = await phase(talk, "high")
     assert reply.usage.cache_read > 0
-    assert reply.cost_usd == pytest.approx(Tariff("openai", MODELS["openai"], "").cost(reply.usage) / 2)
+    assert reply.cost_usd == pytest.approx(
+        Pricing(find_listed(MODELS["openai"], ["openai"])).cost(reply.usage) / 2
+    )
 
 
 async def test_anthropic_caches_a_prompt_of_under_1024_tokens(start):

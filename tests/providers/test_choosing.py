@@ -104,8 +104,8 @@ async def test_a_vendor_gets_its_own_key_and_never_that_of_base_url(server, mode
     ],
 )
 def test_an_address_may_be_written_in_any_usual_way(name, written, used):
-    endpoints = Endpoints(written, None, anthropic=None, openai=None)
-    endpoints.assign([name])
+    endpoints = Endpoints(written, None, {})
+    endpoints.assign_base_url([name])
     assert endpoints.find(name).url == used
 
 
@@ -141,20 +141,3 @@ loaded()
         [sys.executable, "-c", program], env={"OPENAI_API_KEY": "dummy"}, text=True
     )
     assert shown.splitlines() == ["", "genai_prices", "genai_prices openai"]
-
-
-@pytest.mark.parametrize(("vendor", "client"), [("anthropic", "AsyncAnthropic"), ("openai", "AsyncOpenAI")])
-def test_an_sdk_is_imported_only_as_far_as_it_is_used(vendor, client):
-    program = f"""
-import sys
-from harness.providers.sdk import import_sdk
-sdk = import_sdk("{vendor}")
-sdk.{client}(api_key="dummy")
-used = len(sys.modules)
-for name in sdk.__all__:
-    getattr(sdk, name)
-assert not hasattr(sdk, "no_such_name")
-print(used, len(sys.modules))
-"""
-    used, whole = map(int, subprocess.check_output([sys.executable, "-c", program], env={}).split())
-    assert used < 0.75 * whole

@@ -103,7 +103,7 @@ async def test_a_paused_turn_is_sent_back_to_go_on(server, models):
     assert (await talk.say()).text == "Done."
 
 
-@pytest.mark.parametrize("text", ['{"command": ', "[1]", '{"a": NaN}', '{"a": "\\ud83d"}'])
+@pytest.mark.parametrize("text", ['{"command": ', '{"a" 1}', "[1]", '{"a": NaN}', '{"a": "\\ud83d"}'])
 async def test_arguments_that_are_no_json_object_come_as_text_and_can_be_answered(talk, server, text):
     server.script = in_turn(raw_call("bash", text), say("Sorry."))
     assert (await talk.say()).calls[0].arguments == text

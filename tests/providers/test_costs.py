@@ -1,12 +1,10 @@
 """Prices, the cache and the flex tier."""
 
 import asyncio
-import gc
-import time
 
 import pytest
 
-from harness.providers.anthropic import Messages
+from harness.providers import caching
 from tests.model_server import (
     call,
     cut,
@@ -81,10 +79,10 @@ async def test_conversations_share_the_system_prompt_and_the_shared_blocks(talk,
 
 
 @pytest.mark.parametrize("protocol", ["anthropic", "responses"])
-async def test_the_first_of_parallel_requests_warms_the_cache_for_the_rest(talk, server):
+async def test_the_first_of_parallel_requests_warms_the_cache_for_the_rest(talk, server, monkeypatch):
+    monkeypatch.setattr(caching, "LONGEST_WARMING_SECONDS", 600)
     await Talk(talk.model, system="Only to load the SDKs.").say()
-    server.script = lambda request: time.sleep(0.05) or say("Done.")
-    server.delay = 60
+    server.delay = 600
     jobs = asyncio.gather(*(Talk(talk.model).say(BRIEFING, f"Feature {n}", shared=1) for n in range(4)))
     await eventually(lambda: len(server.requests) >= 5)  # so none waited for the first one's whole reply
     assert not any(request.answered for request in server.requests[1:])
@@ -112,22 +110,11 @@ async def test_a_conversation_that_flex_has_no_room_for_stays_at_the_standard_ti
     server.script = lambda r: flex_unavailable() if r.body.get("service_tier") else say("Hi.") + USED
     talk = Talk(models(NAMES["responses"], flex=True).get())
     assert (await talk.say()).cost_usd == (await talk.say()).cost_usd == pytest.approx(0.053)
+    talk.reload()
+    await talk.say()
     server.script = in_turn(say("Hi."))
     await Talk(talk.model).say()
-    assert [r.body.get("service_tier") for r in server.requests] == ["flex"] * 3 + [None, None, "flex"]
-
-
-async def test_each_entry_is_encoded_once_and_forgotten_with_its_conversation(server, models, monkeypatch):
-    encoded, items = [], Messages.items
-    monkeypatch.setattr(Messages, "items", lambda *args: encoded.append(args[1].kind) or items(*args))
-    model = models(NAMES["anthropic"]).get()
-    talk = Talk(model)
-    for _ in range(10):
-        await talk.say()
-    assert len(encoded) == 19
-    del talk
-    gc.collect()
-    assert not model._wire._encoded._values
+    assert [r.body.get("service_tier") for r in server.requests] == ["flex"] * 3 + [None] * 3 + ["flex"]
 
 
 @pytest.mark.parametrize("counted", ["input", "output"])

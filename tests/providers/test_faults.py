@@ -27,6 +27,7 @@ from tests.model_server import (
     unknown_model,
 )
 from tests.providers.talk import NAMES, Talk
+from tests.sandbox.project import eventually
 
 pytestmark = pytest.mark.usefixtures("clock")
 RM = call("bash", command="rm -r build/old")
@@ -165,9 +166,12 @@ async def test_an_error_shows_neither_the_key_nor_control_characters(talk, serve
 
 async def test_a_cancelled_request_leaves_the_model_usable(talk, server):
     await talk.say()
-    server.delay = 60
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(talk.say(), 0.1)
+    server.delay = 600
+    asking = asyncio.create_task(talk.say())
+    await eventually(lambda: len(server.requests) == 2)
+    asking.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await asking
     server.delay = 0
     assert (await talk.ask()).text == "Done."
 
@@ -192,9 +196,9 @@ def test_retry_after_as_a_date():
         (400, {"message": "This model's maximum context length is 4096 tokens."}, "overflow"),
         (400, [{"error": {"message": "API key not valid.", "code": 400}}], "account"),
         (200, {"code": 402, "message": "Insufficient credits"}, "account"),
-        (200, {"code": 502, "message": "Provider returned error"}, "busy"),
-        (429, {"message": "Too many tokens: prompt is too long for your limit"}, "limited"),
-        (502, "<html>Bad Gateway</html>", "busy"),
+        (200, {"code": 502, "message": "Provider returned error"}, "transient"),
+        (429, {"message": "Too many tokens: prompt is too long for your limit"}, "rate_limit"),
+        (502, "<html>Bad Gateway</html>", "transient"),
     ],
 )
 def test_errors_of_compatible_servers(status, body, kind):

@@ -20,9 +20,9 @@ def serve(models):
             self.rfile.read(int(self.headers["content-length"]))
             self.wfile.write(self.server.response)
 
-    async def serve(content, kind="text/event-stream"):
+    async def serve(content, kind="text/event-stream", model="chat:small"):
         http.response = f"HTTP/1.0 200 OK\r\ncontent-type: {kind}\r\n\r\n{content}".encode()
-        return await Talk(models("chat:small", base_url=f"http://127.0.0.1:{http.server_port}").get()).say()
+        return await Talk(models(model, base_url=f"http://127.0.0.1:{http.server_port}").get()).say()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
@@ -88,3 +88,25 @@ async def test_what_is_no_reply_ends_soon_and_says_why(serve, clock, content, ki
     fault = await serve(content, kind)
     assert fault.kind == "unavailable" and message in fault.message
     assert clock.ahead < 20
+
+
+async def test_a_call_that_anthropic_marks_as_incomplete_is_neither_run_nor_sent_back(serve):
+    def block(index, arguments, **ending):
+        call = {"type": "tool_use", "id": f"call{index}", "name": "f", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": arguments}
+        yield {"type": "content_block_start", "index": index, "content_block": call}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index, **ending}
+
+    events = [
+        {"type": "message_start", "message": {}},
+        *block(0, A),
+        {"type": "an_event_of_a_later_version"},
+        *block(1, B, incomplete=True),
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+        {"type": "message_stop"},
+    ]
+    content = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    reply = await serve(content, model="claude-opus-5-6")
+    assert reply.raw == [{"type": "tool_use", "id": "call0", "name": "f", "input": {"n": 1}}]
+    assert [call.id for call in reply.calls] == ["call0"]
