@@ -14,11 +14,14 @@ CARRIED = re.compile(
     r"HOME|LANG|XDG_(CONFIG|CACHE|STATE|DATA)_HOME|DOCKER_(HOST|CONTEXT)|OLLAMA_HOST|SSL_CERT_(FILE|DIR)"
     r"|(ANTHROPIC|OPENAI)_BASE_URL|(?i:(https?|no)_proxy|npm_config_registry)|(REQUESTS|CURL)_CA_BUNDLE"
     r"|NODE_EXTRA_CA_CERTS|GOPROXY|PIP_(CERT|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)"
+    r"|(ANTHROPIC|OPENAI)_(CUSTOM_HEADERS|(WORKSPACE|ORG|PROJECT)_ID)|LD_LIBRARY_PATH"
     r"|(OVERNIGHT|TEMPORAL)_\w+",
     re.ASCII,
 )
 START = re.compile(r"(?:\s|</?string>)+".join(["-m", "overnight", "schedule", "start", "--at"]))
 SECRET_NAME = re.compile(r"_KEY$|_TOKEN$|^OVERNIGHT_(NOTIFY|AFTER_RUN|MCP)|^TEMPORAL_(GRPC_META|.*_DATA$)")
+WORKSPACE_HEADER = re.compile(r"(?i) *anthropic-workspace-id *: *[\w-]+ *")
+"""Any other header may be a gateway's password."""
 SECRET_ADDRESS = re.compile(r"://[^/\s]*@|://\S*\?|^[^/\s]+:[^/\s]*@")
 """An address with a password or a query, where tokens go."""
 
@@ -62,10 +65,16 @@ def keys_in_shell() -> list[str]:
     return [name for name in names if os.environ.get(name)]
 
 
+def _may_be_secret(name: str, value: str) -> bool:
+    if name.endswith("_HEADERS") and not WORKSPACE_HEADER.fullmatch(value):
+        return True
+    return bool(SECRET_NAME.search(name)) or holds_secret(value)
+
+
 def variables() -> tuple[dict[str, str], list[str]]:
     """What makes a run in this shell what it is, and the names that are left out for their secrets."""
     folders = (folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder))
     found = {name: value for name, value in sorted(os.environ.items()) if value and CARRIED.fullmatch(name)}
-    secret = [name for name, value in found.items() if SECRET_NAME.search(name) or holds_secret(value)]
+    secret = [name for name, value in found.items() if _may_be_secret(name, value)]
     carried = {name: value for name, value in found.items() if name not in secret}
     return {"PATH": os.pathsep.join(dict.fromkeys(folders)), **carried}, secret

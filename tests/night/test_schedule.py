@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 import pytest
 import yaml
 
+from overnight.schedule import launch
 from overnight.schedule.cron import render
 from overnight.schedule.entry import DAYS, Entry, next_run
 from overnight.schedule.when import parse_clock, parse_days, too_late
@@ -192,3 +193,11 @@ def test_a_start_is_too_late_only_outside_its_night():
     clocks = ("22:59:59", "23:00:01", "03:00:00", "06:29:59", "06:30:00", "12:00:00")
     late = [too_late(at, until, datetime.fromisoformat(f"2027-01-02 {clock}")) for clock in clocks]
     assert late == [False] * 4 + [True] * 2
+
+
+def test_a_workspace_header_is_carried_and_any_other_is_named_as_left_out(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "anthropic-workspace-id: wrkspc_01")
+    assert launch.variables()[0]["ANTHROPIC_CUSTOM_HEADERS"] == "anthropic-workspace-id: wrkspc_01"
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-gateway: password")
+    carried, left_out = launch.variables()
+    assert "ANTHROPIC_CUSTOM_HEADERS" in set(left_out) - set(carried)
