@@ -6,16 +6,20 @@ from typing import Literal
 from pydantic import BaseModel
 
 from coding_agent.job import Job, Kind, Outcome, Work, figures
+from coding_agent.session_refs import protect
 from coding_agent.workshop import Workshop
 from gate.claim import Case
+from gate.gate import setup_failure
 from gate.judge import Fault
 from gate.project import Project
 from harness.agent import Ending
-from harness.journal import Journal, Setup
+from harness.journal import Journal, Setup, count_records
 from harness.templates import prompts_beside
 from sandbox.disk import save
 
 ROUNDS = 3
+STATE = "state.json"
+JOURNAL = "coder.jsonl"
 prompt = prompts_beside(__file__)
 
 
@@ -37,6 +41,18 @@ class State(BaseModel):
     """The checks that are to fail on that broken tree."""
     misplaced: list[str] = []
     """The fixtures of which the agent was told that they may be doing the product's work."""
+    records: int = 0
+    """How many records the coding agent's journal had when this was saved. One with fewer was cut short."""
+
+    @property
+    def objects(self) -> set[str]:
+        """The commits and blobs that it names, apart from its base."""
+        objects = self.work.objects
+        if isinstance(self.next, Outcome):
+            objects |= self.next.work.objects
+        if self.intact:
+            objects.add(self.intact)
+        return objects
 
 
 class Desk:
@@ -53,7 +69,8 @@ class Desk:
         """What the repository's pre-commit hook has against the latest candidate."""
         self.unserved = ""
         """Why a service did not start in the agent's sandbox."""
-        if (saved := self.folder / "state.json").exists():
+        self._protected: set[str] = set()
+        if (saved := self.folder / STATE).exists():
             self.state = State.model_validate_json(saved.read_bytes())
             # A review that is still under way is counted when its agent is made again.
             reviewing = isinstance(self.state.next, Step) and self.state.next.phase == "Review"
@@ -77,7 +94,24 @@ class Desk:
         return self.folder / f"review-{len(self.state.turns)}.jsonl"
 
     def save(self) -> None:
-        save(self.folder / "state.json", self.state.model_dump_json())
+        self.protect_objects()
+        self.state.records = count_records(self.folder / JOURNAL)
+        save(self.folder / STATE, self.state.model_dump_json())
+
+    def protect_objects(self) -> None:
+        """Keep `git gc` from deleting what the state names."""
+        protect(self.git, self.job.session, self.state.objects - self._protected)
+        self._protected |= self.state.objects
+
+    async def require_working_setup(self) -> None:
+        """Raise `MissingEvidence` if the base can't be set up either, as when the package index is down.
+
+        It is tried without the cached environment, which would hide an outage.
+        """
+        async with self.shop.gate.sandboxes.open(self.job.base) as box:
+            result = await box.setup()
+        if not result.ok:
+            raise setup_failure(self.base, result.output)
 
     def step(self, phase: Literal["Plan", "Execute", "Verify"], name: str, **values: object) -> Step:
         return Step(phase=phase, prompt=prompt(name, phase=phase, feature=self.job.feature, **values))

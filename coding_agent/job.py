@@ -29,6 +29,12 @@ class Work(Claim):
     figures: Figures = Field(default_factory=Figures)
     """Of all the sessions that went into it."""
 
+    @property
+    def objects(self) -> set[str]:
+        """The commits and blobs that it names, apart from its base."""
+        frozen = (entry.id for entry in self.frozen.values())
+        return {self.candidate, *self.broken.values(), *frozen} - {self.base}
+
 
 class Job(BaseModel):
     session: str
@@ -53,8 +59,8 @@ class Outcome(BaseModel):
     """How a session ended. Only `failed` costs the feature an attempt.
 
     `returned`: the base is broken, and has to be repaired first. `paused`: the run's money or time ran out.
-    `fault`: the machine or the provider failed. `fatal`: the key or the credit did. The same Job, given
-    again after one of the last three, carries on where it stopped.
+    `fault`: the machine or the provider failed. `fatal`: the key or the credit did, or nothing can be
+    tested. The same Job, given again after one of the last three, carries on where it stopped.
     """
 
     kind: Kind

@@ -5,6 +5,8 @@ The state changes only by records, so reading the file again gives the state tha
 
 import os
 from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -87,6 +89,29 @@ class Turn:
         return total
 
 
+def read_records(path: Path) -> Iterator[tuple[Record, int]]:
+    """Each record with its size in bytes, up to the first that is torn or damaged."""
+    with suppress(FileNotFoundError, ValidationError), path.open("rb") as file:
+        for line in file:
+            if line.endswith(b"\n"):
+                yield Record.model_validate_json(line), len(line)
+
+
+def count_records(path: Path) -> int:
+    """How many lines were written in full, whether or not they can still be read."""
+    return path.read_bytes().count(b"\n") if path.exists() else 0
+
+
+def is_complete(path: Path, *, records: int, turns: int) -> bool:
+    """Whether it can be read to its last full line, and has at least this many records and finished turns."""
+    found = finished = 0
+    for record, _ in read_records(path):
+        found += 1
+        if record.ending and not record.ending.resumable:
+            finished += 1
+    return found == count_records(path) and found >= records and finished >= turns
+
+
 class Journal:
     def __init__(self, path: Path | None, setup: Setup, meter: Meter) -> None:
         self.path = path
@@ -126,15 +151,10 @@ class Journal:
     def _load(self, path: Path) -> bool:
         """Take the records up to the first that is torn, and cut the file there."""
         whole = 0
-        with path.open("rb") as file:
-            for line in file:
-                try:
-                    record = Record.model_validate_json(line if line.endswith(b"\n") else b"")
-                except ValidationError:
-                    break
-                self._apply(record)
-                self.meter.load(record.spent or Spend())
-                whole += len(line)
+        for record, size in read_records(path):
+            self._apply(record)
+            self.meter.load(record.spent or Spend())
+            whole += size
         os.truncate(path, whole)
         return whole > 0
 

@@ -5,14 +5,16 @@ import shutil
 
 from pydantic import ValidationError
 
+from coding_agent import desk
 from coding_agent.desk import State
 from coding_agent.job import Job, Outcome
+from coding_agent.session_refs import release
 from coding_agent.workshop import Workshop
 from overnight.remote.parcels import wrap
 from overnight.remote.vetting import OBJECT_ID, Refused, check_names
 from sandbox.errors import MachineFault
 
-STATE = "state.json"
+STATE = desk.STATE
 NAME = re.compile(r"\w[\w-]*\.jsonl?")
 Papers = dict[str, bytes]
 """The state and the journals, by file name."""
@@ -69,3 +71,4 @@ async def unpack(shop: Workshop, job: Job, commit: str) -> None:
 def forget(shop: Workshop, session: str) -> None:
     shutil.rmtree(shop.checkpoint(session), ignore_errors=True)
     shop.gate.sandboxes.discard(session)
+    release(shop.git, lambda name: name == session)

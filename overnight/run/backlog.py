@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
-from coding_agent.job import Job
+from coding_agent.job import Job, Work
+from coding_agent.session_refs import all_exist, protect, release
 from coding_agent.workshop import Workshop
 from gate.project import Project
+from gate.refs import ATTEMPTS
 from overnight.queue.merge_queue import wanted
 from sandbox.disk import save
 
@@ -29,6 +31,7 @@ class Backlog:
         self._clear(lambda session: session not in sessions)
 
     def put(self, job: Job) -> None:
+        self._protect(job)
         save(self.shop.checkpoint(job.session) / FILE, job.model_dump_json())
         self._adopt(job)
 
@@ -52,9 +55,17 @@ class Backlog:
         return job
 
     def sift(self, tip: Project) -> None:
+        """Drop the jobs that no longer stand, and the attempts that began on history that is gone."""
+        drop_orphaned_attempts(tip)
         for job in list(self.jobs.values()):
-            if not self._stands(job, tip):
+            if self._stands(job, tip):
+                self._protect(job)
+            else:
                 self.drop(job)
+
+    def _protect(self, job: Job) -> None:
+        if job.work:
+            protect(self.shop.git, job.session, job.work.objects)
 
     def _adopt(self, job: Job) -> None:
         if (earlier := self.jobs.get(job.feature.id)) and earlier.session != job.session:
@@ -62,7 +73,7 @@ class Backlog:
         self.jobs[job.feature.id] = job
 
     def _clear(self, over: Callable[[str], bool]) -> None:
-        """Remove these sessions' checkpoints and checkouts, with their rivals' (`SESSION.2` and so on)."""
+        """Remove these sessions' checkpoints, checkouts and refs, and their rivals' (`SESSION.2`, say)."""
         sandboxes = self.shop.gate.sandboxes
         for folder in self.shop.checkpoint("").glob("*"):
             if over(folder.name.partition(".")[0]):
@@ -70,12 +81,36 @@ class Backlog:
         for name in sandboxes.kept():
             if over(name.partition(".")[0]):
                 sandboxes.discard(name)
+        release(self.shop.git, lambda name: over(name.partition(".")[0]))
 
     def _stands(self, job: Job, tip: Project) -> bool:
         """Whether nothing has happened to its feature since: no landing, lesson, edit or new instruction."""
         if not wanted(tip, job):
             return False
-        now, commits = tip.features[job.feature.id], [job.base, *([job.work.candidate] if job.work else [])]
+        now = tip.features[job.feature.id]
         asked = now.blocked and not now.awaiting
         same = (now.attempts, now.notes) == (job.feature.attempts, job.feature.notes)
-        return same and not asked and all(tip.git.resolve(f"{commit}^{{commit}}") for commit in commits)
+        return same and not asked and can_build_on(tip, job, job.work)
+
+
+def drop_orphaned_attempts(tip: Project) -> None:
+    """Later sessions are shown a feature's attempts, and with them the history on which those began."""
+    git = tip.git
+    rows = git("for-each-ref", "--format=%(refname) %(parent)", f"{ATTEMPTS}/*/*").splitlines()
+    if not rows:
+        return
+    outside = set(git("rev-list", f"--glob={ATTEMPTS}/*/*", f"^{tip.commit}").split())
+    orphaned = [ref for ref, *parents in map(str.split, rows) if outside.intersection(parents)]
+    git("update-ref", "--stdin", input="".join(f"delete {ref}\n" for ref in orphaned).encode())
+
+
+def can_build_on(tip: Project, job: Job, work: Work | None) -> bool:
+    """Whether git still has all of this work, and the branch still has the commits that it began on.
+
+    A person may have rewritten history to remove a secret. Work that began on the old history may have
+    copied it, and its conversation may quote it, so neither is used again.
+    """
+    git = tip.git
+    if not git.contains(tip.commit, job.base):
+        return False
+    return work is None or (git.contains(tip.commit, work.base) and all_exist(git, work.base, work.objects))

@@ -6,11 +6,13 @@ checkpoints for as long as it keeps the job.
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from coding_agent.choice import Choice, compare
 from coding_agent.job import Executor, Job, Outcome, Work
+from coding_agent.session_refs import all_exist, protect
 from coding_agent.workshop import Workshop
 from gate.progress import Figures
 from gate.refs import ATTEMPTS
@@ -22,6 +24,7 @@ PRECEDENCE = ("candidate", "fatal", "paused", "returned", "fault", "question", "
 """Which kind of outcome speaks for all. So an attempt is charged only once every session has failed."""
 Outcomes = dict[str, Outcome]
 """By session."""
+RECORD = TypeAdapter(Outcomes)
 
 
 def best_of(execute: Executor, count: int, shop: Workshop, jobs: int) -> Executor:
@@ -36,15 +39,16 @@ def best_of(execute: Executor, count: int, shop: Workshop, jobs: int) -> Executo
         # A plan for a person to approve of, and finished work that was sent back, need no rivals.
         if not record.exists() and (count == 1 or job.plan_only or (job.work and job.work.summary)):
             return await attempt(job)
-        shape = TypeAdapter(Outcomes)
-        outcomes = shape.validate_json(record.read_bytes()) if record.exists() else {}
+        outcomes = _load(shop, record)
 
         def keep() -> None:
-            save(record, shape.dump_json(outcomes).decode())
+            save(record, RECORD.dump_json(outcomes).decode())
 
         async def enter(rival: Job) -> None:
             try:
-                outcomes[rival.session] = await attempt(rival)
+                outcomes[rival.session] = outcome = await attempt(rival)
+                if not outcome.resumable:
+                    protect(shop.git, rival.session, outcome.work.objects)
             except (MachineFault, OSError) as error:
                 nothing = Work(feature=job.feature, base=job.base, candidate=job.base)
                 outcomes[rival.session] = Outcome(kind="fault", reason=str(error), work=nothing, model="")
@@ -63,6 +67,17 @@ def best_of(execute: Executor, count: int, shop: Workshop, jobs: int) -> Executo
         return await _decide(shop, job, dict(sorted(outcomes.items())), [rival.session for rival in rivals])
 
     return contest
+
+
+def _load(shop: Workshop, record: Path) -> Outcomes:
+    """The outcomes that can still be used. A session with none goes on from its own checkpoint."""
+    try:
+        saved = RECORD.validate_json(record.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return {}
+    return {
+        name: each for name, each in saved.items() if all_exist(shop.git, each.work.base, each.work.objects)
+    }
 
 
 def _rivals(job: Job, count: int) -> list[Job]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coding_agent.job import Job, Outcome, new_session
+from coding_agent.session_refs import all_exist
 from coding_agent.workshop import Workshop
 from gate.progress import Figures
 from gate.project import Project
@@ -12,7 +13,7 @@ from gate.text import line
 from overnight.queue.approval import PLAN, question, risks
 from overnight.queue.commits import lesson
 from overnight.queue.merge_queue import Landed, Queue, Returned, wanted
-from overnight.run.backlog import Backlog
+from overnight.run.backlog import Backlog, can_build_on, drop_orphaned_attempts
 from overnight.run.setbacks import Setbacks
 from overnight.run.summary import Item, Summary
 from overnight.settings import Settings
@@ -34,13 +35,17 @@ class Outcomes:
 
     async def act(self, job: Job, outcome: Outcome) -> None:
         """On a session that is over."""
-        if outcome.kind == "candidate":
+        async with self.queue.turn:
+            tip = await self.queue.keeper.settle(anew=outcome.kind == "returned")
+        if not can_build_on(tip, job, outcome.work):
+            self.backlog.drop(job)
+            drop_orphaned_attempts(tip)
+            self.say(f"{job.feature.id} starts afresh, because commits that its work needs were removed.")
+        elif outcome.kind == "candidate":
             await self._submit(job, outcome)
         elif outcome.kind == "planned":
             self._park(job, outcome, [PLAN])
         elif outcome.kind == "returned":
-            async with self.queue.turn:
-                await self.queue.keeper.settle(anew=True)
             self._send_back(job, outcome, outcome.reason)
         else:
             self._end(job, outcome)
@@ -54,17 +59,12 @@ class Outcomes:
     def session_fault(self, job: Job, reason: str, outcome: Outcome | None = None) -> None:
         """A session that faults night after night may have the cause in its own checkpoint, so that goes.
 
-        If a fresh one is paid for and fares no better, a person has to look. An outage pays for none.
+        The feature is never blocked for it, because the first night after an outage has to carry on.
         """
         id = job.feature.id
         self.fault(job, reason)
         nights = self.setbacks.lost_night(id) if self.setbacks.set_aside(id) else 0
         if not nights or nights % NIGHTS_BEFORE_FRESH_START:
-            return
-        if nights > NIGHTS_BEFORE_FRESH_START and outcome and outcome.work.figures.steps:
-            asking = f"It was interrupted in {nights} runs in a row. Can you mend this? {line(reason, 400)}"
-            self._end(job, outcome.model_copy(update={"kind": "question", "reason": "", "question": asking}))
-            self.setbacks.came_through(id)
             return
         if outcome:
             self._keep_work(job, outcome)
@@ -93,12 +93,17 @@ class Outcomes:
                 await self.queue.keeper.restore()
 
     def _send_back(self, job: Job, outcome: Outcome, reason: str) -> None:
-        if job.returns >= MOST_RETURNS:
-            why = f"It was sent back {job.returns} times. The last time: {reason}"
-            return self._end(job, outcome.model_copy(update={"kind": "failed", "reason": why}))
-        again = {"session": new_session(), "work": outcome.work, "returns": job.returns + 1}
+        id, returns = job.feature.id, job.returns + 1
+        reason = line(self.shop.gate.secrets.redact(reason))
+        again = {"session": new_session(), "work": outcome.work, "returns": returns}
         self.backlog.put(job.model_copy(update=again))
-        self.say(f"{job.feature.id} goes back to Verify: {line(self.shop.gate.secrets.redact(reason))}")
+        self.say(f"{id} goes back to Verify: {reason}")
+        if returns % MOST_RETURNS == 0:
+            self.setbacks.postponed.add(id)
+            self.summary.notices.append(
+                f"{id} was sent back {returns} times, and its work waits for the next run. "
+                f"The last time: {reason}"
+            )
 
     def _park(self, job: Job, outcome: Outcome, awaiting: list[str]) -> None:
         """Ask a person, and keep the work to go on with once they say yes."""
@@ -129,4 +134,6 @@ class Outcomes:
         self.say(f"{feature.id} {'asks' if outcome.question else 'failed'}: {line(item.text)}")
 
     def _keep_work(self, job: Job, outcome: Outcome) -> None:
-        self.shop.git("update-ref", f"{ATTEMPTS}/{job.feature.id}/{job.session}", outcome.work.candidate)
+        git, work = self.shop.git, outcome.work
+        if work.candidate != work.base and all_exist(git, work.base, [work.candidate]):
+            git("update-ref", f"{ATTEMPTS}/{job.feature.id}/{job.session}", work.candidate)

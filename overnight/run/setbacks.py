@@ -2,7 +2,10 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from sandbox.disk import save
 
@@ -22,10 +25,12 @@ class Setbacks:
         self._counts: Counter[str] = Counter()
         self._landings: Counter[str] = Counter()
         self._file = state / "faults.json"
-        self.nights: Counter[str] = Counter(
-            json.loads(self._file.read_bytes()) if self._file.exists() else {}
-        )
+        self.nights: Counter[str] = Counter()
         """For each feature, the runs in a row that set it aside because its session faulted."""
+        with suppress(FileNotFoundError, ValidationError):
+            self.nights.update(TypeAdapter(dict[str, int]).validate_json(self._file.read_bytes()))
+        self.postponed: set[str] = set()
+        """Features whose finished work was sent back too often in this run."""
 
     def limit(self) -> str | None:
         how = "were interrupted or failed" if self.faults else "failed"
@@ -33,6 +38,8 @@ class Setbacks:
 
     def set_aside(self, id: str) -> bool:
         """For the rest of this run. A feature that keeps landing is one that keeps being reopened."""
+        if id in self.postponed:
+            return True
         return self._counts[id] >= FAULTS_BEFORE_SET_ASIDE or self._landings[id] >= LANDINGS_BEFORE_SET_ASIDE
 
     def faulted(self, id: str, reason: str) -> None:

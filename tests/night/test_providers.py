@@ -85,18 +85,17 @@ def test_a_planner_that_fails_all_night_shows_as_neither_done_nor_attempted(proj
     assert (world.passing(), world.trailers("Attempted")) == (["F002"], [])
 
 
-def test_a_session_that_faults_every_night_starts_afresh_and_in_the_end_asks(project):
+def test_a_session_that_faults_every_night_starts_afresh_and_is_never_blocked(project):
     world = project()
     world.model.on("Execute", error(400, "Something is off."))
     nights = [world.run(status=3).out for _ in range(6)]
 
-    assert ["will start afresh" in night for night in nights] == [False, False, True, False, False, False]
+    assert ["will start afresh" in night for night in nights] == [False, False, True, False, False, True]
     assert len(world.prompts("Plan F001")) == 2
-    assert "Something is off." in world.features()["F001"]["blocked"]
-    assert "attempts" not in world.features()["F001"]
-    world.server.requests.clear()
-    world.run(status=3)
-    assert world.server.requests == []
+    assert "Something is off." in nights[-1]
+    world.model.on("Execute", None)
+    world.run()
+    assert (world.passing(), world.trailers("Attempted")) == (["F001"], [])
 
 
 def test_features_that_fault_every_night_do_not_starve_the_rest(project):

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -13,7 +14,7 @@ from tests.components import need
 from tests.model_server import drop
 from tests.night.rig import Running, last_summary, meanwhile, once, processes, state
 from tests.toy import bash, write
-from tests.world import wait_for
+from tests.world import Done, wait_for
 
 
 def stop_at(world, heading, number=signal.SIGKILL):
@@ -88,20 +89,31 @@ def test_a_stalled_run_keeps_its_lock_and_carries_on(project):
     assert "already running" in second[0].err
 
 
+def run_with_bug(world, module, function, parameters, condition):
+    """Run the command with a function that raises TypeError whenever its arguments meet this condition."""
+    script = f"""
+import {module} as module
+from overnight.cli import main
+
+real, is_hit = module.{function}, lambda {parameters}: {condition}
+module.{function} = lambda *arguments: len(None) if is_hit(*arguments) else real(*arguments)
+main()
+"""
+    words = [sys.executable, "-c", script, "run", "--jobs", "1"]
+    done = subprocess.run(words, cwd=world.repo, env=world.env, capture_output=True, text=True)
+    return Done(done.returncode, done.stdout, done.stderr)
+
+
 def test_a_bug_in_one_job_ends_neither_the_night_nor_the_summary(project):
     world = project(2)
-    stop_at(world, "Execute F001")
-    [checkpoint] = state(world, "sessions").glob("*/state.json")
-    checkpoint.write_text("{}")
-    done = Running(world, "run", "--jobs", "1").wait()
+    done = run_with_bug(world, "coding_agent.phases", "planned", "desk, *_", "desk.job.feature.id == 'F001'")
     assert (done.status, world.passing()) == (1, ["F002"])
     assert "internal error" in done.out and "Spent $" in done.out and "Traceback" in done.err
 
 
 def test_a_bug_in_the_run_itself_still_ends_in_a_summary(project):
     world = project()
-    state(world, "faults.json").write_text("7")
-    done = Running(world, "run").wait()
+    done = run_with_bug(world, "overnight.run.night", "prune", "*_", "True")
     assert (done.status, last_summary(world)["status"]) == (1, 1)
     assert "internal error: TypeError" in done.out
 

@@ -131,7 +131,7 @@ def test_waiting_candidates_are_gated_together_and_a_red_batch_is_split(world):
     world.overnight("verify")
 
 
-def test_work_that_is_overtaken_again_and_again_runs_alone_and_then_gives_up(world):
+def test_work_that_is_overtaken_again_and_again_runs_alone_and_then_waits_for_the_next_run(world):
     world.init(files={"menu": "0\n"})
     also(world, lambda id: write("menu", "mine\n"))
     world.model.on("Verify", write("menu", "mine\n"))
@@ -141,9 +141,12 @@ def test_work_that_is_overtaken_again_and_again_runs_alone_and_then_gives_up(wor
         return APPROVE
 
     world.model.on("Review", person_interferes)
-    world.run("--sessions", "1", status=3)
-    assert "sent back 5 times" in world.read("progress.txt")
-    assert world.features()["F001"]["attempts"] == 1
+    assert "sent back 5 times" in world.run("--sessions", "1", status=3).out
+    assert world.trailers("Attempted") == []
+
+    world.model.on("Review", None)
+    world.run()
+    assert (world.passing(), len(world.prompts("Plan F001"))) == (["F001"], 1)
 
 
 def test_jobs_share_one_budget(world):
