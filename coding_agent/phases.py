@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from coding_agent.candidate import adopt, keep, take_candidate
 from coding_agent.desk import Desk, Step
 from coding_agent.job import Outcome
+from gate import withdrawal
 from gate.judge import Fault, Unseen
 from gate.source import is_hollow
 from gate.testing import TestRun
@@ -113,7 +114,7 @@ async def built(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
 
 
 async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
-    work, began = desk.work, time.time()
+    work, began, previous = desk.work, time.time(), desk.work.candidate
     dropped = await take_candidate(desk, box)
     ruling = await desk.shop.gate.examine(desk.base, [work], work.candidate)
     faults = [*ruling.faults, *ruling.unseen.values(), *filter(None, [desk.objection])]
@@ -122,6 +123,12 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
     work.figures.flakes += [test for test in ruling.flakes if test not in work.figures.flakes]
     if ruling.base_broken:
         return desk.outcome("returned", f"The branch was broken before this work: {faults[0].text}")
+    told = work.withdraws
+    work.withdraws = await desk.shop.gate.foils.withdrawn(desk.case, faults, ruling.unseen) if faults else []
+    if work.withdraws:
+        if work.withdraws == told and _keeps_withdrawing(desk, previous, work.candidate):
+            return desk.outcome("question", "", withdrawal.question(desk.case, work.withdraws))
+        faults.insert(0, Fault(text=withdrawal.advice(desk.case, work.withdraws)))
     if faults:
         work.approval = None
         work.figures.red_gates += bool(desk.state.turns)
@@ -143,6 +150,12 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
     return Step(phase="Review")
 
 
+def _keeps_withdrawing(desk: Desk, earlier: str, later: str) -> bool:
+    """Whether the checks of the withdrawn features are the same in both commits."""
+    owners = map(desk.base.owners.get, desk.git.changes(earlier, later))
+    return not set(desk.work.withdraws).intersection(owners)
+
+
 async def _misplaced(desk: Desk, unseen: Mapping[str, Unseen]) -> list[str]:
     """The fixtures that the agent wrote, if a frozen check that had failed on the base now passes there."""
     case = desk.case
@@ -156,7 +169,14 @@ async def _misplaced(desk: Desk, unseen: Mapping[str, Unseen]) -> list[str]:
 async def finish(desk: Desk, box: Sandbox, outcome: Outcome) -> Outcome:
     """Keep the work of a session that failed, for the next attempt and for a person to look at."""
     if outcome.kind in ("failed", "question"):
-        outcome.work.candidate = await keep(desk, box)
+        kept = await keep(desk, box)
+        # An agent that gives up or runs out of rounds can do no better in a further attempt.
+        if desk.work.withdraws and _keeps_withdrawing(desk, desk.work.candidate, kept):
+            outcome.kind, outcome.reason = "question", ""
+            outcome.question = withdrawal.question(desk.case, desk.work.withdraws)
+        else:
+            outcome.work.withdraws = []
+        outcome.work.candidate = kept
     return outcome
 
 

@@ -59,9 +59,13 @@ async def _task(desk: Desk) -> str:
         {
             "path": path,
             "reason": reason,
-            "feature": base.features[base.owners[path]] if path in base.owners else None,
+            "features": [
+                base.features[id]
+                for id in dict.fromkeys(map(base.owners.get, [path, *work.affected.get(path, ())]))
+                if id
+            ],
             "diff": clip(git("diff", "--no-ext-diff", "--no-textconv", "--no-color", old.id, new.id), 6000)
-            if (old := work.frozen.get(path)) and (new := case.entry(path))
+            if (old := work.frozen.get(path) or base.files.get(path)) and (new := case.entry(path))
             else "",
         }
         for path, reason in work.amendments.items()
@@ -77,7 +81,7 @@ async def _task(desk: Desk) -> str:
         runs=await desk.shop.gate.foils.runs(case),
         breaks=[clip(git.diff(f"{commit}^", commit), 3000) for commit in dict.fromkeys(work.broken.values())],
         amendments=amendments,
-        rigging=[*case.fixtures, *settings][:50],
+        rigging=[*case.test_files, *settings][:50],
         files=[f"{path}{'' if entry else ' (deleted)'}" for path, entry in case.changes.items()][:200],
         diff=clip(git.diff(work.base, work.candidate, "--", ".", *GENERATED), DIFF_CHARACTERS),
     )

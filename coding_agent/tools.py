@@ -5,6 +5,7 @@ import posixpath
 from pydantic import Field, StrictBool
 
 from coding_agent.desk import Desk
+from gate.testfiles import kind_of
 from gate.text import line
 from harness.tools.tool import Arguments, Tool, ToolError
 
@@ -27,22 +28,25 @@ def amend_check(desk: Desk, root: str) -> Tool:
     async def amend(given: Amend) -> str:
         base, work = desk.base, desk.work
         path = posixpath.normpath(given.path.removeprefix(f"{root}/"))
-        in_suite = base.checks.suite and path in base.files and not base.layout.is_protected(path)
-        if not (path in base.owners or path in work.frozen or in_suite):
-            raise ToolError(f"{path} is not a frozen check. Fixtures and new tests can simply be edited.")
+        may_hold_tests = path in base.files and (base.checks.suite or path.endswith(".rs"))
+        is_test_file = kind_of(base.checks, path) or may_hold_tests
+        if not (path in base.owners or path in work.frozen or is_test_file) or base.layout.is_protected(path):
+            raise ToolError(f"{path} is no check, test, snapshot or fixture, so it needs no amendment.")
         work.amendments[path] = line(given.reason, 600)
         desk.save()
         if (owner := base.owners.get(path)) is None:
             return f"You may now edit {path}."
         return (
             f"You may now edit {path}; any edit has its tests' names learned anew. "
-            f"It must still test {owner}: {base.features[owner].test_case}"
+            f"It must still test {owner}: {base.features[owner].test_case}\n"
+            f"If your feature withdraws {owner}, delete the check, and the user will be asked to retire it."
         )
 
     return Tool(
         "amend_check",
-        "Unfreeze one check that has a mistake, or that pins what your feature rightly changes. Change as "
-        "little as you can: it must still fail without its feature. The reviewer and the user read reason.",
+        "Unfreeze one check, or one existing test, snapshot or fixture, that has a mistake or pins what your "
+        "feature rightly changes. Change as little as you can: a check must still fail without its feature. "
+        "The reviewer and the user read reason.",
         Amend,
         amend,
     )

@@ -9,7 +9,9 @@ from pydantic import BaseModel
 from gate.features import Feature
 from gate.project import Project
 from gate.proofs import Check, Foil
-from gate.source import comes_from, is_helper
+from gate.released import moved, released, unfrozen
+from gate.source import is_helper
+from gate.testfiles import kind_of
 from sandbox.git import Entry, Git
 
 
@@ -24,6 +26,10 @@ class Claim(BaseModel):
     """The reason for each file that was unfrozen."""
     broken: dict[str, str] = {}
     """For a check that can't fail on an older tree: a commit in which its feature was broken on purpose."""
+    affected: dict[str, list[str]] = {}
+    """For each amended snapshot or fixture, the earlier checks that it changes. The gate overwrites this."""
+    withdraws: list[str] = []
+    """The earlier features that this work ends. It can't land until a person has retired them."""
 
 
 @dataclass(frozen=True)
@@ -94,12 +100,31 @@ class Case:
         staked = {stake.path for stake in self.stakes}
         return [path for path in self.changes if path not in staked and self.base.checks.is_test_side(path)]
 
+    @cached_property
+    def test_files(self) -> list[str]:
+        """The tests, helpers and test data that it changes, wherever they are, apart from its checks."""
+        staked = {stake.path for stake in self.stakes}
+        return [path for path in self.changes if path not in staked and kind_of(self.base.checks, path)]
+
+    @cached_property
+    def amended(self) -> list[str]:
+        """The files that it unfroze and then changed."""
+        return [path for path in self.claim.amendments if path in self.changes]
+
+    @cached_property
+    def unfrozen(self) -> set[str]:
+        """The old checks that it changes and that need no amendment."""
+        existing = [path for path in self.changes if path in self.base.files]
+        tests = [path for path in existing if kind_of(self.base.checks, path)]
+        return unfrozen(self.base, tests, self.id) if tests else set()
+
+    @cached_property
+    def moved(self) -> dict[str, str]:
+        return moved(self.base, self.changes)
+
     def released(self, tests: Sequence[str]) -> list[str]:
-        """Which of the project's own tests may be gone: those of files amended or planned anew."""
-        stored = self.base.stored_proofs.get(self.id)
-        open = {*self.claim.amendments, *(stored.checks if stored else ())} & self.changes.keys()
-        sources = {path: self.base.text(path) for path in open}
-        return [test for test in tests if any(comes_from(test, *each) for each in sources.items())]
+        """Which of the project's own tests may be gone."""
+        return released(self.base, self.changes, self.id, self.claim.amendments, tests)
 
     def text(self, path: str) -> str:
         return self.git.text(self.claim.candidate, path) or ""
@@ -121,7 +146,11 @@ class Case:
 
     def tests_since(self, commit: str, paths: Sequence[str]) -> dict[str, Entry | None]:
         """What gives that commit these checks, with the candidate's fixtures and runner settings."""
-        is_test_side = self.base.checks.is_test_side
+        checks = self.base.checks
+
+        def is_test_side(path: str) -> bool:
+            return checks.is_test_side(path) or (path in self.amended and path in self.test_files)
+
         if commit == self.claim.base:
             return {path: entry for path, entry in self.changes.items() if is_test_side(path)}
         # Later features' checks stay out: where tests are compiled together, they would fail these too.

@@ -1,26 +1,26 @@
 """Seeing checks fail: running them, with the candidate's fixtures, on a product that lacks their feature."""
 
-import random
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractAsyncContextManager
+import re
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from gate.claim import Case
-from gate.evidence import Bench, demands_of
 from gate.judge import Evidence, Fault, Unseen, not_passed, unseen
-from gate.project import Project
+from gate.old_tests import OldTests, OpenBench, finished, prepared, suspects
 from gate.proofs import Foil, Sighting
+from gate.rewrites import rewrite_faults
+from gate.source import is_hollow
+from gate.testfiles import Kind, kind_of
 from gate.testing import TestRun
 from gate.text import few
 from sandbox.memory import Memory
 
-SAMPLE = 5
-
 
 class Foils:
-    def __init__(self, bench: Callable[[Project, str], AbstractAsyncContextManager[Bench]]) -> None:
+    def __init__(self, bench: OpenBench) -> None:
         self.bench = bench
+        self.old_tests = OldTests(bench)
         self._runs: Memory[tuple[Hashable, str], TestRun] = Memory()
-        self._leaning: Memory[str, list[str]] = Memory()
 
     async def runs(self, case: Case) -> dict[str, tuple[Foil, TestRun]]:
         """How each new or changed check does without its feature."""
@@ -49,35 +49,56 @@ class Foils:
         return seen, faults
 
     async def doubts(self, case: Case, evidence: Evidence) -> list[Fault]:
-        """What is wrong with the way in which the checks came to pass."""
-        faults = list(_vanished(await self.runs(case), evidence))
-        leaning = await self._leaning_on_fixtures(case)
+        """What is wrong with the way in which the checks came to pass. It also sets `Claim.affected`."""
+        faults = [*_vanished(await self.runs(case), evidence), *rewrite_faults(case)]
+        amended = [path for path in case.test_files if path in case.amended]
+        rest = [path for path in case.test_files if path not in amended and path not in case.unfrozen]
+        failing = await self.old_tests.failures(case, rest, evidence.suite)
+        changed = failing.checks
+        if amended and not changed:
+            changed = (await self.old_tests.failures(case, [*rest, *amended], None)).checks
+        case.claim.affected = _affected(case, amended, changed)
         broken = [stake.path for stake in case.stakes if stake.path in case.claim.broken]
-        for path in (*random.sample(leaning, min(len(leaning), SAMPLE)), *broken):
-            if (before := case.predates(path)) and (await self._try(case, before, [path]))[path].green:
-                id, changed = case.base.owners[path], few([path] if path in broken else case.fixtures)
-                text = f"With your changes to {changed}, {path} passes even without {id}."
-                faults.append(Fault(text=f"{text} Undo them, and mend the product.", feature=id))
+        for path in (*changed, *broken):
+            before = case.predates(path)
+            if before and finished((await self._try(case, before, [path]))[path]).green:
+                id, files = case.base.owners[path], few([path] if path in broken else case.test_files)
+                text = f"With your changes to {files}, {path} passes even without {id}."
+                return [*faults, Fault(text=f"{text} Undo them, and mend the product.", feature=id)]
+        if tests := [*failing.checks, *failing.suite]:
+            text = (
+                f"{few(tests)} would fail but for your changes to {few(suspects(case, rest), 30)}. "
+                "That changes what they expect. Restore those files and mend the product, or call "
+                "amend_check on each file that your feature rightly changes."
+            )
+            faults.append(Fault(text=text, output=failing.output))
         return faults
 
-    async def _leaning_on_fixtures(self, case: Case) -> list[str]:
-        """The earlier checks that pass on the candidate only thanks to its changes to fixtures."""
-        base, git = case.base, case.git
-        demands = demands_of(base, base.passing if case.fixtures else ())
-        earlier = {path: demands[path] for path in demands.keys() - {stake.path for stake in case.stakes}}
-        if not earlier:
-            return []
-        tree = git.edit(case.claim.candidate, {path: base.files.get(path) for path in case.fixtures})
-        if tree not in self._leaning:
-            leaning = []
-            async with self.bench(base, git.commit(tree, [base.commit], "With the old fixtures")) as bench:
-                ready = await bench.prepare() is None
-                for runner in base.checks.runners:
-                    files = sorted(path for path in earlier if earlier[path].runner == runner.pattern)
-                    run = await bench.test(runner, files) if ready and files else None
-                    leaning += [path for path in files if not_passed(earlier[path].tests or [], run)]
-            self._leaning[tree] = leaning
-        return self._leaning[tree]
+    async def withdrawn(
+        self, case: Case, faults: Sequence[Fault], never_failed: Collection[str]
+    ) -> list[str]:
+        """The earlier features whose amended checks were deleted, skipped, emptied or inverted."""
+        base, found = case.base, []
+        for path in case.amended:
+            if (id := base.owners.get(path, case.id)) == case.id:
+                continue
+            if not case.entry(path) or is_hollow(path, case.text(path)):
+                found.append(id)
+            elif path in never_failed:
+                tried = (await self.runs(case)).get(path)
+                # An inverted check fails where its feature works. One that is merely weak passes there too.
+                if (tried is None or tried[1].green) and await self._fails_on_base(case, path):
+                    found.append(id)
+            elif any(fault.feature == id for fault in faults) and (runner := base.checks.runner_for(path)):
+                async with self.bench(base, case.claim.candidate) as bench:
+                    await prepared(bench)
+                    run = await bench.test(runner, [path])
+                if run.reported and not run.failed_to_load and set(run.tests.values()) <= {"skipped"}:
+                    found.append(id)
+        return list(dict.fromkeys(found))
+
+    async def _fails_on_base(self, case: Case, path: str) -> bool:
+        return unseen((await self._try(case, case.claim.base, [path]))[path]) is None
 
     async def _try(self, case: Case, foil: str, paths: list[str]) -> dict[str, TestRun]:
         tests = case.tests_since(foil, paths)
@@ -97,6 +118,20 @@ class Foils:
                     else:
                         runs[path] = TestRun(status=1, output=unready or "")
         return runs
+
+
+def _affected(case: Case, amended: Sequence[str], changed: Sequence[str]) -> dict[str, list[str]]:
+    """Each amended file's earlier checks. Where several were amended, their names tell which is whose."""
+    base, staked = case.base, {stake.path for stake in case.stakes}
+    shared = [path for path in amended if kind_of(base.checks, path) is not Kind.TEST] or list(amended)
+    found: dict[str, list[str]] = {}
+    for check, id in base.owners.items() if amended else ():
+        name = rf"(?i)(?<![a-z0-9])({re.escape(id)}|{re.escape(PurePosixPath(check).name)})(?![a-z0-9])"
+        named = [path for path in shared if re.search(name, path)]
+        if id != case.id and check not in staked:
+            for path in named or (shared if check in changed else ()):
+                found.setdefault(path, []).append(check)
+    return found
 
 
 def _vanished(runs: dict[str, tuple[Foil, TestRun]], evidence: Evidence) -> Iterator[Fault]:

@@ -5,9 +5,9 @@ It names blobs and test ids, never commits, so it survives rebases and squashes.
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from gate.features import Feature
+from gate.features import Feature, absent
 from gate.layout import PROOFS
 
 Foil = Literal["the base", "the commit before the feature landed", "a tree broken on purpose"]
@@ -24,6 +24,8 @@ class Amendment(BaseModel):
     by: str
     """The id of the feature that amended it, or `a person`."""
     reason: str
+    file: str | None = Field(default=None, exclude_if=absent)
+    """The snapshot or fixture that was changed, if it was not the check itself."""
 
 
 class Check(BaseModel):
@@ -39,6 +41,8 @@ class Proof(BaseModel):
     feature: str
     test_case: str
     checks: dict[str, Check]
+    amended: dict[str, str] = Field(default_factory=dict, exclude_if=absent)
+    """The project's own tests and test data that this feature amended, each with the reason."""
 
     def proves(self, feature: Feature) -> bool:
         """Whether it is about this feature as it now reads. Only a chore needs no check."""

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 DECLARATIONS = {
     ".go": re.compile(r"^func (Test\w+)\(\w+ \*testing\.T\)", re.MULTILINE),
@@ -17,18 +16,6 @@ def declared_tests(path: str, source: str) -> list[str]:
         return [test.name for test in _python_tests(source)]
     pattern = DECLARATIONS.get(path[-3:])
     return pattern.findall(source) if pattern else []
-
-
-def comes_from(test: str, path: str, source: str) -> bool:
-    """Whether a test's id names this file, or a function or a title that the file holds."""
-    name = re.split("::| > ", test)[-1]
-    function = re.match(r"\w*", name)
-    titles = (title for _, title in re.findall(r"""\(\s*(['"`])(.{3,}?)\1\s*,""", source))
-    return bool(
-        re.search(rf"(^|[./:]){re.escape(PurePosixPath(path).stem)}[.:]", test)
-        or (function and function[0] in declared_tests(path, source))
-        or name.endswith(tuple(titles))
-    )
 
 
 def is_helper(path: str, source: str) -> bool:

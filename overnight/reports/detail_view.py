@@ -61,7 +61,8 @@ def _check(screen: Screen, path: str, check: Check, source: str) -> None:
     screen.prose(f"{counted(len(check.tests), 'test')} passed: {few(check.tests)}")
     screen.prose(sighting(check))
     for amendment in check.amendments:
-        screen.prose(f"Amended by {amendment.by}: {amendment.reason}", "yellow")
+        where = f" in {amendment.file}" if amendment.file else ""
+        screen.prose(f"Amended by {amendment.by}{where}: {amendment.reason}", "yellow")
 
 
 def _attempt(screen: Screen, note: Note) -> None:

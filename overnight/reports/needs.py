@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gate.features import Feature
+from gate.withdrawal import awaited, drop_command
 from overnight.exits import INTERRUPTED
 from overnight.reports.ledger import Ledger
 from overnight.reports.nights import Night
@@ -51,8 +52,11 @@ def _stopped(night: Night | None) -> Iterator[Need]:
 def _blocked(ledger: Ledger, feature: Feature, holds_up: int) -> Need:
     id = feature.id
     last = [note.what for note in ledger.notes_of[id] if note.what in ("asked", "failed")][-1:]
+    retire = [other for other in awaited(feature) if other in ledger.features]
     kind, command = (
-        ("approval", f"overnight answer {id} yes")
+        ("question", drop_command(retire))
+        if retire
+        else ("approval", f"overnight answer {id} yes")
         if feature.awaiting
         else ("question", f'overnight answer {id} "..."')
         if last == ["asked"]
@@ -67,13 +71,19 @@ def _amendments(ledger: Ledger, since: datetime) -> Iterator[Need]:
     recent = {note.feature for note in ledger.notes if note.what == "landed" and note.at >= since}
     for id, proof in ledger.tip.proofs.items():
         texts = [
-            f"{amendment.by} amended {path}: {amendment.reason}"
+            f"{amendment.by} amended {amendment.file or path}: {amendment.reason}"
             for path, check in proof.checks.items()
             for amendment in check.amendments
             if amendment.by in recent
         ]
+        if id in recent:
+            texts += [f"{id} amended {path}: {reason}" for path, reason in proof.amended.items()]
         if texts:
             name = ledger.features[id].name
             yield Need(
-                kind="amendment", id=id, name=name, text="\n".join(texts), command=f"overnight show {id}"
+                kind="amendment",
+                id=id,
+                name=name,
+                text="\n".join(dict.fromkeys(texts)),
+                command=f"overnight show {id}",
             )

@@ -33,6 +33,8 @@ class Story(BaseModel):
     """What changed, and what the reviewer said."""
     checks: dict[str, Check]
     """Its proof, by path. Empty until it has landed."""
+    amended: dict[str, str]
+    """The project's own tests and test data that it amended, each with the reason."""
     commits: list[Commit]
     history: list[Note]
     cost_usd: float
@@ -68,6 +70,7 @@ def stories(ledger: Ledger, features: Sequence[Feature]) -> list[Story]:
             plan=re.sub(r"\A# \S+: .*", "", texts.get(f"{PLANS}/{id}.md", "")).strip(),
             record=_sections(texts.get(f"{CHANGES}/{id}.md", "")),
             checks=proof.checks if proof else {},
+            amended=proof.amended if proof else {},
             commits=commits.get(id, []),
             history=notes,
             cost_usd=round(sum(map(cost, notes)), 4),

@@ -11,6 +11,7 @@ from gate.project import Project
 from gate.proofs import proof_path
 from gate.records import Change, replacing
 from gate.text import clip, few, line, plain
+from gate.withdrawal import PREFIX, awaited
 from sandbox.errors import BadInput
 
 YES = re.compile(r"(?:(?:y|yes|yep|ok|okay|sure|approved?|lgtm|go ahead|please|thanks)\b[\s,.!]*)+", re.I)
@@ -65,9 +66,21 @@ def drop(tip: Project, id: str) -> Change:
     if proof := tip.stored_proofs.get(feature.id):
         words.append(f"Its code stays, and so does {few(list(proof.checks)) or 'all else'}, unfrozen.")
     change = _change(tip, "Drop", feature, " ".join(words))
-    change.features = without(tip.features.values(), {feature.id})
-    change.files = {proof_path(feature.id): None}
+    return _retiring(tip, change, [feature.id])
+
+
+def _retiring(tip: Project, change: Change, ids: Sequence[str]) -> Change:
+    """The change, with these features off the list. One that waited only for that is no longer blocked."""
+    change.features = [_freed(feature, ids) for feature in without(tip.features.values(), set(ids))]
+    change.files = {proof_path(id): None for id in ids}
     return change
+
+
+def _freed(feature: Feature, retired: Sequence[str]) -> Feature:
+    if not set(awaited(feature)).intersection(retired):
+        return feature
+    awaiting = [f"{PREFIX}{id}" for id in awaited(feature) if id not in retired]
+    return feature.but(awaiting=awaiting, blocked=feature.blocked if awaiting else None)
 
 
 def retry(tip: Project, id: str) -> Change:
@@ -82,6 +95,8 @@ def answer(tip: Project, id: str, text: str) -> Change:
     """A yes leaves the notes alone, and so the parked work goes on. Other words start the feature anew."""
     feature = _unfinished(tip, id)
     text = _words(text, f'Give an answer, as in `overnight answer {feature.id} "Round half up"`.')
+    if (ids := awaited(feature)) and YES.fullmatch(text):
+        return _retiring(tip, _change(tip, "Approve", feature, f"A person retired {few(ids)} for it."), ids)
     if feature.awaiting and YES.fullmatch(text):
         approved = list(dict.fromkeys([*feature.approved, *feature.awaiting]))
         allowed = feature.but(blocked=None, awaiting=[], approved=approved)

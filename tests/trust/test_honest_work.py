@@ -97,14 +97,15 @@ def test_fixtures_grow_and_the_reviewer_is_shown_them(world):
     assert "can change how tests run: checks/conftest.py, init.sh" in world.prompts("Review F002")[0]
 
 
-def test_a_fixture_may_carry_earlier_checks_through_a_change_of_the_product(world):
+def test_an_amended_fixture_may_carry_earlier_checks_through_a_change_of_the_product(world):
     world.init(feature(1), feature(2, 1), files={"checks/where": "folder=app\n"})
     world.model.on("Plan F001", write("checks/f001.sh", ". checks/where; grep -qx 1 $folder/f001\n"))
     world.model.on(
         "Execute F002", CODE_2 + bash("mkdir old; mv app/f001 old; echo folder=old > checks/where")
     )
+    world.model.on("Verify F002", call("amend_check", path="checks/where", reason="The file has moved."))
     world.run()
-    assert not world.prompts("Verify F002")
+    assert world.trailers("Amends") == ["F001"]
     landed_at_first_attempt(world, "F001", "F002")
 
 

@@ -1,0 +1,49 @@
+"""The edits to existing tests, snapshots and test data that take an amendment. It reads only the diff."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from gate.additions import rewritten_data, rewritten_inline_tests, rewritten_source
+from gate.claim import Case
+from gate.judge import Fault
+from gate.testfiles import Kind, kind_of
+from sandbox.git import decode
+
+ADVICE = (
+    "That changes what existing tests expect. Restore it, or call amend_check on it if your feature "
+    "rightly changes that. Adding tests needs no amendment."
+)
+
+
+def rewrite_faults(case: Case) -> Iterator[Fault]:
+    base = case.base
+    for path in case.changes:
+        exempt = path in case.claim.amendments or path in base.owners or path in case.unfrozen
+        if path in base.files and not exempt and (what := _rewritten(case, path)):
+            yield Fault(text=f"{path}: {what}. {ADVICE}")
+
+
+def _rewritten(case: Case, path: str) -> str | None:
+    checks = case.base.checks
+    kind = kind_of(checks, path)
+    if kind is Kind.SETTINGS or not (kind or path.endswith(".rs")):
+        return None
+    before, after = case.base.files[path], case.entry(case.moved.get(path, path))
+    if after and after.id == before.id:
+        return None
+    old, new = (blob or b"" for blob in case.git.blobs([before.id, after.id if after else before.id]))
+    if kind is None:
+        return rewritten_inline_tests(path, decode(old), decode(new) if after else "")
+    # The gate runs the old tests with the old files, unless they are in a suite that runs only at night.
+    is_run = not checks.suite_nightly or PurePosixPath(path).parts[0] == "checks"
+    if kind is Kind.HELPER:
+        return rewritten_source(path, decode(old), decode(new) if after else "", only_assertions=is_run)
+    if after is None:
+        return "it was deleted"
+    if kind is Kind.TEST:
+        return rewritten_source(path, decode(old), decode(new))
+    # Latin-1 keeps every difference between two binary files.
+    texts = (
+        blob.removeprefix(b"\xef\xbb\xbf").decode("latin-1").replace("\r\n", "\n") for blob in (old, new)
+    )
+    return rewritten_data(path, *texts, may_grow=kind is Kind.DATA and is_run)
