@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from gate.claim import Case
+from gate.additions import rewritten_source
+from gate.claim import Case, Stake
 from gate.judge import Evidence, Fault, Unseen, not_passed, unseen
 from gate.old_tests import OldTests, OpenBench, finished, prepared, suspects
 from gate.proofs import Foil, Sighting
@@ -13,6 +14,7 @@ from gate.source import is_hollow
 from gate.testfiles import Kind, kind_of
 from gate.testing import TestRun
 from gate.text import few
+from sandbox.git import decode
 from sandbox.memory import Memory
 
 
@@ -46,6 +48,10 @@ class Foils:
                 settled = foil == "the commit before the feature landed" and case.predates(path)
                 breakable = not settled if run.green else foil != "the base"
                 faults[path] = Unseen(text=text, output=output, breakable=breakable)
+        for stake in case.stakes:
+            if stake.path in faults and (earlier := _sighting_that_still_holds(case, stake)):
+                seen[stake.path] = earlier
+                del faults[stake.path]
         return seen, faults
 
     async def doubts(self, case: Case, evidence: Evidence) -> list[Fault]:
@@ -118,6 +124,16 @@ class Foils:
                     else:
                         runs[path] = TestRun(status=1, output=unready or "")
         return runs
+
+
+def _sighting_that_still_holds(case: Case, stake: Stake) -> Sighting | None:
+    """If a person only extended or reformatted a check, the tests that were seen to fail are still there."""
+    if not stake.before or stake.unchanged or stake.path in case.changes or case.predates(stake.path):
+        return None
+    [old] = case.git.blobs([stake.before.blob])
+    if old is None or rewritten_source(stake.path, decode(old), case.text(stake.path)):
+        return None
+    return stake.before.seen_to_fail
 
 
 def _affected(case: Case, amended: Sequence[str], changed: Sequence[str]) -> dict[str, list[str]]:

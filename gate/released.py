@@ -8,10 +8,12 @@ from gate.layout import CHANGES
 from gate.project import Project
 from gate.syntax import GRAMMARS
 from gate.testfiles import Kind, kind_of
+from gate.testing import TestRun
 from sandbox.git import Entry, decode
 
 FUNCTION = re.compile(r"\b(?:def|fn|func|function|void|fun)\s+(?:\([^()\n]*\)\s*)?(\w+)")
 TITLE = re.compile(r"""\(\s*(['"`])(.{3,500}?)\1\s*,""")
+SEPARATOR = re.compile("::| > ")
 NO_FIT = (0, False, 0)
 
 
@@ -20,14 +22,32 @@ def released(
 ) -> list[str]:
     """Those of these tests that feature `id` may have removed or renamed by these changes to `base`.
 
-    They come from a file that it amended or moved, or from a check that is no longer frozen. A released test
-    that is still in the suite's report has to pass.
+    They come from a file that it amended or moved, or from a check that is no longer frozen.
     """
     existing = [path for path in changes if path in base.files]
     test_files = [path for path in existing if kind_of(base.checks, path) is Kind.TEST]
     open = {*amended, *(path for path in moved(base, changes) if _is_test(base, path))}
     open.update(unfrozen(base, test_files, id) if test_files else ())
     return tests_from(base, open.intersection(existing), tests)
+
+
+def released_by_landing(before: Project, after: Project, id: str, tests: Sequence[str]) -> list[str]:
+    """The same for a feature's commit, whose amendments are in its proof or are changes to frozen checks."""
+    proof, changes = after.stored_proofs.get(id), before.git.changes(before.commit, after.commit)
+    return released(before, changes, id, [*(proof.amended if proof else ()), *before.owners], tests)
+
+
+def excused(released: Iterable[str], run: TestRun | None) -> set[str]:
+    """The released tests that are gone from this run. One that is still there has to pass, also if moved."""
+    if not run or not run.reported or run.failed_to_load:
+        return set()
+    failing = {_name(test) for test, result in run.tests.items() if result == "failed"}
+    failing -= {_name(test) for test, result in run.tests.items() if result == "passed"}
+    return {test for test in released if test not in run.tests and _name(test) not in failing}
+
+
+def _name(test: str) -> str:
+    return SEPARATOR.split(test)[-1]
 
 
 def unfrozen(base: Project, paths: Iterable[str], id: str) -> set[str]:
@@ -95,7 +115,7 @@ class _Source:
 
     def fit(self, test: str) -> tuple[int, bool, int]:
         """The length of the test's name if the file declares it, and how much of the path the id holds."""
-        *groups, name = re.split("::| > ", test)
+        *groups, name = SEPARATOR.split(test)
         id = _joined(test if self.is_one_test or not groups else "/".join(groups))
         function = re.split(r"\W", name)[0]
         declared = len(function) if function in self.functions else 0

@@ -19,8 +19,20 @@ def rewrite_faults(case: Case) -> Iterator[Fault]:
     base = case.base
     for path in case.changes:
         exempt = path in case.claim.amendments or path in base.owners or path in case.unfrozen
-        if path in base.files and not exempt and (what := _rewritten(case, path)):
+        if not exempt and (what := (_rewritten if path in base.files else _added)(case, path)):
             yield Fault(text=f"{path}: {what}. {ADVICE}")
+
+
+def _is_run_by_gate(case: Case, path: str) -> bool:
+    """Whether the gate runs the tests that use this file with its old content, which is the surer test."""
+    return not case.base.checks.suite_nightly or PurePosixPath(path).parts[0] == "checks"
+
+
+def _added(case: Case, path: str) -> str | None:
+    """pytest applies a new conftest.py to the tests that are there."""
+    if PurePosixPath(path).name != "conftest.py" or _is_run_by_gate(case, path):
+        return None
+    return rewritten_source(path, "", case.text(path))
 
 
 def _rewritten(case: Case, path: str) -> str | None:
@@ -34,8 +46,7 @@ def _rewritten(case: Case, path: str) -> str | None:
     old, new = (blob or b"" for blob in case.git.blobs([before.id, after.id if after else before.id]))
     if kind is None:
         return rewritten_inline_tests(path, decode(old), decode(new) if after else "")
-    # The gate runs the old tests with the old files, unless they are in a suite that runs only at night.
-    is_run = not checks.suite_nightly or PurePosixPath(path).parts[0] == "checks"
+    is_run = _is_run_by_gate(case, path)
     if kind is Kind.HELPER:
         return rewritten_source(path, decode(old), decode(new) if after else "", only_assertions=is_run)
     if after is None:

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from gate.project import Project
-from gate.released import released
+from gate.released import excused, released
+from gate.testing import TestRun
 from sandbox.git import Git
 from tests.model_server import call
 from tests.steering.rig import SUITE, WORK, existing
@@ -151,3 +152,30 @@ def test_an_amendment_releases_only_the_tests_of_its_own_file(world):
     tests = [test for _, test in ids.values()]
     for path, (_, test) in ids.items():
         assert released(base, {path: None}, "F001", [path], tests) == [test]
+
+
+def test_a_released_test_is_excused_only_if_it_is_gone():
+    run = TestRun(status=1, reported=True, tests={"a::kept": "failed", "new::moved": "failed"})
+    assert excused(["a::kept", "old::moved", "a::gone"], run) == {"a::gone"}
+    assert excused(["a::gone"], TestRun(status=1)) == set()
+
+
+def test_with_a_nightly_suite_a_new_conftest_that_acts_on_its_tests_takes_an_amendment(world):
+    existing(world, {"lib": "sound\n", "own/lib.sh": "grep -q sound lib\n"})
+    world.init(suite=SUITE, suite_nightly=True)
+    fake = "import pytest\n\n@pytest.fixture(autouse=True)\ndef fake():\n    pass\n"
+    world.model.on("Execute", CODE_1 + write("conftest.py", fake))
+    world.model.on("Verify", amend("conftest.py"))
+    world.run()
+    assert "conftest.py: `fake` was added" in world.prompts("Verify F001")[0]
+    assert world.trailers("Amends", WORK) == ["conftest.py"]
+
+
+def test_a_person_may_extend_a_check_that_was_proved_by_a_break_without_a_session(world):
+    world.init(files={"app/f001": "1\n"}).model.on("Plan", None, write("app/f001", "broken\n"))
+    world.run()
+    world.commit({"checks/f001.sh": f"# It holds one.\n{world.read('checks/f001.sh')}\n"})
+    world.server.requests.clear()
+    world.run()
+    assert (world.passing(), world.server.requests) == (["F001"], [])
+    world.overnight("verify")
