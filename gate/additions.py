@@ -34,9 +34,8 @@ ALWAYS_SUCCEEDS = re.compile(r"(true|:|echo|printf)(\s|;|$)|.*\|\| ?(true|:)")
 def rewritten_source(path: str, old: str, new: str, *, only_assertions: bool = False) -> str | None:
     """With `only_assertions`, which is for shared fixtures, code that asserts nothing is free to change."""
     with suppress(RecursionError):
-        before, after = parse(path, old), parse(path, new)
-        if before and after:
-            parts, others = list(outline(before)), list(outline(after))
+        if trees := parse(path, old, new):
+            parts, others = (list(outline(tree)) for tree in trees)
             if only_assertions:
                 parts = [part for part in parts if ASSERTS.search(part.tree.words)]
                 held = {(part.scope, part.names) for part in parts}
@@ -46,10 +45,10 @@ def rewritten_source(path: str, old: str, new: str, *, only_assertions: bool = F
 
 
 def rewritten_inline_tests(path: str, old: str, new: str) -> str | None:
+    """For a Rust file that also holds product code."""
     with suppress(RecursionError):
-        before, after = parse(path, old), parse(path, new)
-        if before and after and (parts := inline_tests(list(outline(before)))):
-            return next(_differences(parts, inline_tests(list(outline(after)))), None)
+        parts, others = (inline_tests(list(outline(tree))) for tree in parse(path, old, new))
+        return next(_differences(parts, others), None) if parts else None
     return None
 
 
@@ -115,10 +114,12 @@ def _differences(old: Sequence[Part], new: Sequence[Part]) -> Iterator[str]:
 
 
 def _needed(part: Part) -> Iterator[str]:
-    """The functions that it calls and the pytest fixtures that it asks for, wherever those are defined."""
+    """The functions, methods and pytest fixtures that it uses, wherever those are defined."""
     for tree in part.tree.walk():
         if tree.kind == "parameters" and part.names and part.names[0].startswith("test"):
             yield from tree.names
+        if tree.kind == "attribute" and tree.children[0].text == "self":
+            yield tree.children[-1].text
         for name, following in pairwise(tree.children):
             if name.kind == "identifier" and following.kind in ("arguments", "argument_list", "token_tree"):
                 yield name.text

@@ -143,6 +143,8 @@ def _members(statement: Tree) -> Tree | None:
 def _role(statement: Tree, names: Sequence[str]) -> Role:
     if names:
         return Role.EFFECT if any(map(HOOK.fullmatch, names)) else Role.DEFINITION
+    if _inner(statement).kind in ("assignment", "assignment_expression"):
+        return Role.EFFECT
     calls = (tree.children[0].words for tree in statement.walk() if tree.kind == "call_expression")
     declares_tests = any(
         TEST_CALL.match(call) and not re.search(r"\. (before|after)", call) for call in calls

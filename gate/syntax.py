@@ -1,8 +1,11 @@
 """Syntax trees of Python, JavaScript, TypeScript, Go and Rust that ignore formatting and comments."""
 
+import ast
 import importlib
 import re
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
@@ -52,12 +55,19 @@ class Tree(NamedTuple):
         return " ".join(tree.text for tree in self.walk() if tree.text and tree.kind != "string")
 
 
-def parse(path: str, source: str) -> Tree | None:
-    """None if there is no grammar for this file. Code that is nested very deeply raises `RecursionError`."""
+def parse(path: str, *versions: str) -> list[Tree]:
+    """A tree for each version of a file, or none if there is no grammar for it.
+
+    Code that is nested very deeply raises `RecursionError`.
+    """
     if not (grammar := GRAMMARS.get(PurePosixPath(path).suffix.lower())):
-        return None
-    [tree] = _convert(_parser(*grammar).parse(source.encode()).root_node, path.endswith(".go"))
-    return tree
+        return []
+    if path.endswith(".py"):
+        # Python's own printer also undoes how strings are split and quoted, but it knows no newer syntax.
+        with suppress(SyntaxError, ValueError, MemoryError), warnings.catch_warnings(action="ignore"):
+            versions = tuple(ast.unparse(ast.parse(source)) for source in versions)
+    roots = (_parser(*grammar).parse(source.encode()).root_node for source in versions)
+    return [tree for root in roots for tree in _convert(root, path.endswith(".go"))]
 
 
 @cache

@@ -19,7 +19,8 @@ TEST_NAME = re.compile(r"^tests?[_.-]|[_.-](tests?|spec|cy)\.\w+$|[a-z0-9](Tests
 TEST_FOLDERS = {"test", "tests", "__tests__", "__mocks__", "e2e", "testdata", "__fixtures__"}
 DATA_FOLDERS = {"fixtures", "test-data", "test_data", "test-fixtures", "spec"}
 SNAPSHOT = re.compile(
-    r"(?i)(^|[/._-])(snap|snapshots?|ambr|goldens?|approved|verified|expected)([/._-]|$)|\.std(out|err)$"
+    r"(?i)(^|[/._-])(snapshots?|goldens?|expected)([/._-]|$)"
+    r"|\.(approved|verified)\.|\.(snap|ambr|stdout|stderr)$"
 )
 SETTINGS = re.compile(
     r"(?i)(readme.*|\.git\w+|requirements.*|package(-lock)?\.json|[tj]sconfig.*|.*\.lock|go\.(mod|sum)"

@@ -72,6 +72,7 @@ ADDITIONS = [
     ("a.py", END, "LIMIT = 3\n@pytest.fixture\ndef cart():\n    return []\n"),
     ("a.py", "import total", "import (\n    tax,\n    total,\n)\nimport os.path"),
     ("a.py", "[1, 2]", "[1, 2, 3]"),
+    ("a.py", "'net'", "'n' 'et'"),
     (
         "a.py",
         "assert total([n], 'net') == [n]",
@@ -112,6 +113,7 @@ REWRITES = [
     ("a.ts", "it('adds'", "it.skip('adds'"),
     ("a.ts", "toEqual([n])", "toEqual([n, 0])"),
     ("a.ts", "  it('adds'", "  return\n  it('adds'"),
+    ("a.ts", END, "expect.soft = () => {}\n"),
     ("a.ts", END, "vi.mock('./shop')\n"),
     ("a.js", END, "it.only('is new', () => {})\n"),
     ("a.js", "  it('adds'", "  const total = () => 1\n  it('adds'"),
@@ -146,6 +148,11 @@ def test_adding_tests_or_reformatting_is_no_rewrite(edit):
 @pytest.mark.parametrize("edit", REWRITES, ids=repr)
 def test_any_other_edit_is_a_rewrite(edit):
     assert rewritten(*edit)
+
+
+def test_overriding_an_inherited_assertion_is_a_rewrite():
+    old = "class Cart(TestCase):\n    def test_one(self):\n        self.assertTrue(total())\n"
+    assert rewritten_source("a.py", old, f"{old}    def assertTrue(self, value): pass\n")
 
 
 def test_a_helper_may_change_apart_from_its_assertions():
