@@ -25,7 +25,7 @@ class Purse:
 
     @property
     def deadline(self) -> float:
-        """The earliest `until`, its parents' included. Infinity if there is none."""
+        """The earliest `until` of this budget and its parents, or infinity if there is none."""
         own = math.inf if self.until is None else self.until
         return min(own, self.parent.deadline) if self.parent else own
 
@@ -35,7 +35,7 @@ class Purse:
             self.parent.charge(usd)
 
     def exhausted(self) -> str | None:
-        """Why nothing more may be asked of a model, if that is so."""
+        """The reason why no further request may be sent, or None if one may."""
         if self.spent >= self.usd:
             return f"The run's budget of ${self.usd:.2f} is spent."
         if self.until is not None and time.time() >= self.until:
@@ -48,9 +48,9 @@ class Spend(BaseModel):
     tokens: Usage = Usage()
     steps: int = 0
     seconds: float = 0.0
-    """The time that agents worked."""
+    """How long agents worked."""
     by_phase: dict[str, float] = {}
-    """Dollars."""
+    """The cost of each phase, in USD."""
     failed_usd: float = 0.0
     """The part of `cost_usd` that went on requests that gave no reply."""
     failed_tokens: int = 0
@@ -74,8 +74,8 @@ class Spend(BaseModel):
 class Meter:
     """One session's spending, shared by its agents.
 
-    Its clock runs only while an agent works. It is the monotonic one, which stands still while the machine
-    sleeps.
+    Time counts only while an agent works. It is read from the monotonic clock, which stops while the
+    machine sleeps.
     """
 
     def __init__(self, limits: Limits, purse: Purse) -> None:
@@ -105,14 +105,14 @@ class Meter:
         self.purse.charge(usd)
 
     def save(self) -> Spend:
-        """What no journal holds yet, for the caller to write to one."""
+        """Return what was spent since the last call, for the caller to write to a journal."""
         self._tick()
         unsaved, self._unsaved = self._unsaved, Spend()
         self._saved += unsaved
         return unsaved
 
     def load(self, spent: Spend) -> None:
-        """Count what a journal holds. It was charged to a purse when it was spent."""
+        """Count spending that was read from a journal. The run that spent it has already been charged."""
         self._saved += spent
         if spent.failed_in_run == self.purse.run_id:
             self._failed_in_this_run += spent
@@ -148,7 +148,7 @@ class Meter:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[asyncio.Timeout]:
-        """Run the clock. When the session's time or the run's is up, the block raises TimeoutError."""
+        """Count the time in this block. It raises TimeoutError when the session's or the run's time is up."""
         if not self._alarms:
             self._counted_to = time.monotonic()
         async with asyncio.timeout(None) as alarm:
@@ -161,7 +161,7 @@ class Meter:
                 self._alarms.remove(alarm)
 
     def excuse(self, seconds: float) -> None:
-        """Stop the clock for a wait that starts now and is not the agent's doing."""
+        """Leave a wait for the provider, which starts now, out of the session's time."""
         self._tick()
         self._counted_to = max(self._counted_to, time.monotonic() + seconds)
         self._set_alarms()

@@ -20,7 +20,7 @@ def has_replies(conversation: Conversation) -> bool:
 
 
 def is_full(conversation: Conversation, model: Model) -> bool:
-    """Going by the last reply's count of tokens, and an estimate for what came after it."""
+    """The size is the last reply's count of tokens, plus an estimate for the results that followed it."""
     size = 0
     for entry in reversed(conversation.entries):
         if isinstance(entry, Reply):
@@ -30,9 +30,9 @@ def is_full(conversation: Conversation, model: Model) -> bool:
             size += sum(len(each.text) for each in entry.results) // CHARACTERS_PER_TOKEN
             size += IMAGE_TOKENS * sum(each.image is not None for each in entry.results)
     first = next((entry for entry in conversation.entries if isinstance(entry, Reply)), None)
-    # A context that starts near the mark would restart at every step, and gain nothing by it.
-    mark = model.restart_tokens
-    return first is not None and size >= max(mark, first.usage.prompt + mark // 4)
+    # A context must have grown first. If it began near the limit, it would otherwise restart at every step.
+    limit = model.restart_tokens
+    return first is not None and size >= max(limit, first.usage.prompt + limit // 4)
 
 
 def working_state(journal: Journal, summary: str, model: Model) -> str:
@@ -46,7 +46,7 @@ def working_state(journal: Journal, summary: str, model: Model) -> str:
         clip(summary, room) or from_history(journal, room),
     ]
     if said:
-        # The first is the plan, which the later ones build on.
+        # The first of these is the plan, which the later phases build on.
         kept = (clip(text, room // 4) for text in dict.fromkeys([said[0], said[-1]]))
         parts += ["You ended earlier phases with these words:", *kept]
     return "\n\n".join(parts)

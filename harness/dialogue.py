@@ -1,4 +1,4 @@
-"""An agent's side towards the model: requests, their bill, and new contexts when one is full or fails."""
+"""Makes an agent's requests within its budget, and starts a new context when one is full or fails."""
 
 import time
 
@@ -20,7 +20,7 @@ class Dialogue:
         self.tracer = tracer
 
     async def step(self) -> Ending | None:
-        """Make one request: for the next reply or, in a full context, for the state to restart from."""
+        """Ask for the next reply or, if the context is full, for a summary to start a new one from."""
         journal = self.journal
         if not journal.context or journal.context.model != self.model.name:
             self._new_context()
@@ -91,7 +91,7 @@ class Dialogue:
         return self.fall_back(Ending(kind="fault", text=text))
 
     async def _summarise(self) -> Ending | None:
-        """The request stays out of the journal, so a crash meanwhile leaves the old context as it was."""
+        """This request is not written to the journal, so a crash during it leaves the old context whole."""
         old = self.journal.conversation
         effort = next(entry.effort for entry in reversed(old.entries) if isinstance(entry, Prompt))
         request = Prompt(blocks=[(PROMPTS / "summarise.md").read_text("utf-8")], effort=effort)

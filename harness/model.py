@@ -1,4 +1,4 @@
-"""What the loop may ask of a model, whoever provides it."""
+"""The interface between the agent loop and a model, whoever provides it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class RequestControl:
 class Model(Protocol):
     @property
     def name(self) -> str:
-        """As the user writes it: `provider:id`."""
+        """The name as the user writes it, which is `provider:id`."""
 
     @property
     def window(self) -> int:
@@ -36,7 +36,7 @@ class Model(Protocol):
 
     @property
     def fallback(self) -> "Model | None":
-        """Who takes over, in a new conversation, when this one stays unavailable or refuses."""
+        """The model that takes over, in a new conversation, when this one stays unavailable or refuses."""
 
     async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | Fault:
         """Ask, with retries. What failed tries cost goes to `control.on_charge`, and is not in the answer."""

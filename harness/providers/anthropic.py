@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from itertools import takewhile
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import RootModel
 
 from harness.messages import Effort, Entry, Json, Prompt, Reply, Results, StopReason, ToolResult
 from harness.providers import content
@@ -87,11 +89,15 @@ class AnthropicProvider(Provider["AsyncAnthropic"]):
         return anthropic.AsyncAnthropic(**client_options(anthropic, self.endpoint, silence_seconds=silence))
 
     async def request(self, request: ModelRequest, progress: StreamProgress) -> Reply:
-        client, params = await self.client(), _params(request)
+        client = await self.client()
         import anthropic
 
+        # The SDK copies a plain list value by value in Python, which takes milliseconds for a long history.
+        # It leaves a Pydantic model to Pydantic, and `extra_body` overrides the named argument.
+        history = RootModel[Any]([_message(entry, request) for entry in request.history()])
+        sending = client.beta.messages.create(**_params(request), extra_body={"messages": history})
         reply = ReplyBuilder(progress)
-        async with open_stream(anthropic, client.beta.messages.create(**params), progress) as events:
+        async with open_stream(anthropic, sending, progress) as events:
             async for event in events:
                 reply.add(event)
         with malformed_reply():
@@ -106,14 +112,14 @@ class AnthropicProvider(Provider["AsyncAnthropic"]):
 
 
 def _params(request: ModelRequest) -> MessageCreateParamsStreaming:
+    """The request without its history."""
     profile = request.profile
-    cache: beta.BetaCacheControlEphemeralParam = {"type": "ephemeral", "ttl": request.cache_ttl}
     params: MessageCreateParamsStreaming = {
         "model": request.model_id,
         "max_tokens": profile.max_output,
         "stream": True,
-        "cache_control": cache,
-        "messages": [_message(entry, profile, cache) for entry in request.history()],
+        "cache_control": _cache_control(request),
+        "messages": [],
     }
     if profile.effort_updates:
         params["betas"] = [EFFORT_BETA]
@@ -131,13 +137,15 @@ def _params(request: ModelRequest) -> MessageCreateParamsStreaming:
             for tool in tools
         ]
     if system := content.system_text(request.conversation):
-        params["system"] = [{"type": "text", "text": system, "cache_control": cache}]
+        params["system"] = [{"type": "text", "text": system, "cache_control": _cache_control(request)}]
     return params
 
 
-def _message(
-    entry: Entry | EffortUpdate, profile: ModelProfile, cache: beta.BetaCacheControlEphemeralParam
-) -> beta.BetaMessageParam:
+def _cache_control(request: ModelRequest) -> beta.BetaCacheControlEphemeralParam:
+    return {"type": "ephemeral", "ttl": request.cache_ttl}
+
+
+def _message(entry: Entry | EffortUpdate, request: ModelRequest) -> beta.BetaMessageParam:
     match entry:
         case Reply():
             blocks = entry.raw
@@ -145,13 +153,14 @@ def _message(
                 blocks = [*blocks, {"type": "text", "text": content.NO_REPLY}]
             return {"role": "assistant", "content": cast("list[beta.BetaContentBlockParam]", blocks)}
         case Results():
-            return {"role": "user", "content": [_tool_result(result, profile) for result in entry.results]}
+            results = [_tool_result(result, request.profile) for result in entry.results]
+            return {"role": "user", "content": results}
         case Prompt():
             texts: list[beta.BetaTextBlockParam] = [
                 {"type": "text", "text": text} for text in content.prompt_texts(entry)
             ]
             if shared := content.shared_count(entry):
-                texts[shared - 1]["cache_control"] = cache
+                texts[shared - 1]["cache_control"] = _cache_control(request)
             return {"role": "user", "content": texts}
         case EffortUpdate():
             return {"role": "system", "content": [], "output_config": {"effort": entry.effort}}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, get_args
 from urllib.parse import urlsplit
 
-from harness.messages import Conversation, Effort, Entry, Prompt, Reply, Usage
+from harness.messages import Conversation, Effort, Entry, Reply, Usage
 from harness.retry import Failure
 
 ALL_EFFORTS: tuple[Effort, ...] = get_args(Effort)
@@ -109,7 +109,7 @@ class ModelRequest:
     @property
     def effort(self) -> Effort | None:
         """The effort of the request itself. A change of it loses the cache, so it stays put where it can."""
-        prompts = [entry for entry in self.conversation.entries if isinstance(entry, Prompt)]
+        prompts = [entry for entry in self.conversation.entries if entry.kind == "prompt"]
         deciding = prompts[0] if self.profile.effort_updates else prompts[-1]
         return self.profile.nearest_effort(deciding.effort)
 
@@ -117,7 +117,7 @@ class ModelRequest:
         """The conversation's entries, with an update before each prompt that changes the effort."""
         current = self.effort
         for entry in self.conversation.entries:
-            if self.profile.effort_updates and isinstance(entry, Prompt):
+            if entry.kind == "prompt" and self.profile.effort_updates:
                 effort = self.profile.nearest_effort(entry.effort)
                 if effort and effort != current:
                     current = effort
