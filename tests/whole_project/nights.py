@@ -106,9 +106,13 @@ def killed_night(project, random):
     project.note(f"{number.name} comes {seconds:.3f} seconds after request {at}.")
     timer = threading.Timer(seconds, project.signal, [number])
     try:
-        run(project, random, *maybe_push(random), interrupt=lambda request: request == at and timer.start())
+        done = run(
+            project, random, *maybe_push(random), interrupt=lambda request: request == at and timer.start()
+        )
     finally:
         timer.cancel()
+    if done.status in (-number, 130):
+        project.events[f"a night ended by {number.name}"] += 1
 
 
 def provider_fault(project, random):
