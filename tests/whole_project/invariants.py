@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 
 from tests.whole_project.model import KNOWN_SECRETS
-from tests.whole_project.project import PENDING, Violation
+from tests.whole_project.project import PENDING, WORK, Violation
 
 NOTHING_LOST = "nothing of the person's is lost"
 NO_FALSE_FLAG = "no flag is false"
@@ -34,6 +34,15 @@ def remember_persons_work(project):
         name: tip for name, tip in project.tips().items() if name not in (memory.work, PENDING)
     }
     memory.on_work_branch = _added_to_work_branch(project)
+
+
+def follow_a_new_work_branch(project):
+    """Overnight may take a renamed work branch for a deleted one, and start it again from the base."""
+    memory = project.memory
+    if project.existing and memory.work != WORK and WORK in (tips := project.tips()):
+        memory.branches[memory.work] = tips[memory.work]
+        del memory.former_names[memory.work]
+        memory.work, memory.on_work_branch, memory.discarded_work = WORK, set(), True
 
 
 def check_files(project):

@@ -39,6 +39,7 @@ def run(project, random, *options, action=None, interrupt=None, **behaviour):
     def at_request(number):
         if action and number == at:
             try:
+                invariants.follow_a_new_work_branch(project)
                 invariants.check_files(project)
                 invariants.check_branches(project)
                 invariants.check_new_commits(project)
@@ -56,6 +57,7 @@ def run(project, random, *options, action=None, interrupt=None, **behaviour):
     if failures:
         raise failures[0]
     invariants.check_ending(project, done)
+    invariants.follow_a_new_work_branch(project)
     if not acted:
         invariants.check_not_rebuilt(project, passed_before, project.server.requests)
     if not acted and done.status == 0:

@@ -157,6 +157,7 @@ def break_the_suite(project, random):
 def steer(project, *arguments):
     done = project.call(*arguments)
     invariants.check_ending(project, done)
+    invariants.follow_a_new_work_branch(project)
     # While a branch is missing, Overnight may ask for it first.
     require(done.status == 0 or not project.memory.former_names)
     if done.status:
