@@ -1,26 +1,70 @@
 """From the files in the agent's sandbox to a candidate commit, and back."""
 
+from contextlib import suppress
+
 from coding_agent.desk import Desk
 from coding_agent.tidy import tidy
-from sandbox.git import Entry, decode
+from gate.judge import Fault
+from gate.leaks import has_secret_name, new_secrets, written_files
+from gate.text import few
+from sandbox.attributes import filters
+from sandbox.git import Entry
 from sandbox.protocol import Sandbox
+
+EXCLUSIONS_SHOWN = 5
 
 
 async def take_candidate(desk: Desk, box: Sandbox) -> list[str]:
     """Make the agent's files, formatted, the work's candidate. Returns the paths whose edits were dropped."""
     git, work = desk.git, desk.work
+    desk.objection = None
     tree = await box.snapshot()
     if undo := _forbidden(desk, tree):
-        await box.restore(tree := git.edit(tree, undo))
-    if await tidy(desk, box) and (tidied := await box.snapshot()) != tree:
+        tree = git.edit(tree, undo)
+        if not box.excluded:  # Restoring would delete the files that the agent is about to be asked about.
+            await box.restore(tree)
+    if not box.excluded and await tidy(desk, box) and (tidied := await box.snapshot()) != tree:
         # The formatter may restyle the feature's own check, in the open: it is then seen to fail anew.
         restyled = [path for path in git.changes(tree, tidied) if path in work.frozen]
         work.amendments = dict.fromkeys(restyled, "The project's formatter changed it.") | work.amendments
         if (tree := git.edit(tidied, _forbidden(desk, tidied))) != tidied:
             await box.restore(tree)
+    if box.excluded:
+        desk.objection = Fault(text="\n- ".join(each.reason for each in box.excluded[:EXCLUSIONS_SHOWN]))
     work.candidate = git.commit(tree, [work.base], f"{work.feature.id}: candidate")
     desk.state.intact, desk.state.breaking = None, []
     return sorted(undo)
+
+
+async def ignored_files(box: Sandbox) -> list[Fault]:
+    """A likely cause of a red gate: the agent's sandbox has files that the gate's checkout lacks."""
+    if not (ignored := await box.ignored()):
+        return []
+    text = (
+        f"These files are ignored by git, so they are not in the clean checkout: {few(ignored)}. "
+        "If one is source that you wrote, move it, or change .gitignore so that it is not ignored."
+    )
+    return [Fault(text=text)]
+
+
+async def filter_question(desk: Desk, box: Sandbox) -> str:
+    """What to ask the person if the work needs files that only their git can store. They get copies."""
+    await box.snapshot()
+    names = {path: each.filter for each in box.excluded if each.filter for path in each.paths}
+    if not names:
+        return ""
+    id = desk.job.feature.id
+    folder = desk.git.state / "unfiltered" / desk.job.session
+    for path in names:
+        with suppress(OSError):  # It may be too large to read.
+            content = await box.read(path)
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+    return (
+        f"Can you commit {few(list(names))} yourself? Git needs a filter for that "
+        f"({few(sorted(set(names.values())))}), and Overnight never runs one. The agent's version is in the "
+        f"clone that ran it, in .git/{folder.relative_to(desk.git.common)}. Then run `overnight retry {id}`."
+    )
 
 
 def _forbidden(desk: Desk, tree: str) -> dict[str, Entry | None]:
@@ -74,7 +118,15 @@ async def keep(desk: Desk, box: Sandbox) -> str:
     """A commit of unfinished work, with any secret in it struck out."""
     git, secrets = desk.git, desk.shop.gate.secrets
     tree = desk.state.intact or await box.snapshot()
-    written = {path: entry.id for path, entry in git.changes(desk.base.commit, tree).items() if entry}
-    texts = dict(zip(written, (decode(blob or b"") for blob in git.blobs(written.values())), strict=True))
-    struck = {path: secrets.redact(text) for path, text in texts.items() if secrets.find(path, text)}
+    changes = git.changes(desk.base.commit, tree)
+    struck: dict[str, Entry | str | None] = {}
+    for file in written_files(desk.base, changes):
+        if has_secret_name(desk.base, file.path, secrets):
+            struck[file.path] = None
+        elif new_secrets(desk.base, file, secrets):
+            binary = "\0" in file.text
+            struck[file.path] = desk.base.files.get(file.path) if binary else secrets.redact(file.text)
+    # An earlier snapshot may have removed the rule by which the latest would have excluded a file.
+    filtered = filters(git, desk.base.files, [path for path, entry in changes.items() if entry])
+    struck |= {path: desk.base.files.get(path) for path in filtered}
     return git.commit(git.edit(tree, struck), [desk.base.commit], f"{desk.job.feature.id}: unfinished")

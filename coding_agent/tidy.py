@@ -24,18 +24,8 @@ async def _objection(desk: Desk, box: Sandbox, hook: Hook) -> Fault | None:
     # A hook that fixes files usually fails as well, to have them looked at.
     if await box.snapshot() != before and (result := await hook.run(box, seconds)).ok:
         return None
-    if not await _passes_on_base(desk, hook):
+    # The agent's own sandbox can't show that the hook fails anyway.
+    if not (fault := await hook.rejection(desk.shop.gate, desk.base, result, seconds)):
         text = f"The hook {hook.name} fails in the sandbox even with no change, so it blocks nothing."
         desk.trace.add("gate", phase="Gate", text=text, result=result.output[-2000:])
-        return None
-    how = "rejects this change" if result.status else "timed out on this change"
-    text = f"The repository's hook {hook.name} {how}. To mend a frozen check, call amend_check on it first."
-    return Fault(text=text, output=result.output)
-
-
-async def _passes_on_base(desk: Desk, hook: Hook) -> bool:
-    """It may need a tool or a network that no sandbox has. The agent's own sandbox proves nothing."""
-    async with desk.shop.gate.bench(desk.base, desk.base.commit) as bench:
-        return (
-            await bench.prepare() is None and (await hook.run(bench.box, desk.job.limits.command_seconds)).ok
-        )
+    return fault

@@ -7,7 +7,11 @@ import shlex
 from dataclasses import dataclass
 from functools import lru_cache
 
+from gate.gate import Gate
+from gate.judge import Fault
 from gate.project import Project
+from gate.text import clip
+from sandbox.errors import MachineFault
 from sandbox.git import Git
 from sandbox.protocol import Result, Sandbox
 
@@ -43,6 +47,32 @@ class Hook:
             self.command or "chmod +x {0} && {0}".format(shlex.quote(copy)),
         ]
         return await box.run(f"({' && '.join(steps)})", seconds)
+
+    async def rejection(self, gate: Gate, base: Project, result: Result, seconds: float) -> Fault | None:
+        """The fault that a failed run shows, unless the hook fails in a fresh sandbox with no change too.
+
+        It may need a tool or a network that no sandbox has.
+        """
+        async with gate.bench(base, base.commit) as bench:
+            if await bench.prepare() is not None or not (await self.run(bench.box, seconds)).ok:
+                return None
+        how = "rejects this change" if result.status else "timed out on this change"
+        text = (
+            f"The repository's hook {self.name} {how}. To mend a frozen check, call amend_check on it first."
+        )
+        return Fault(text=text, output=result.output)
+
+
+async def hook_fault(gate: Gate, tip: Project, commit: str) -> Fault | None:
+    """What the hook has against committing the files of `commit` on top of `tip`."""
+    if not (hook := find_hook(tip)):
+        return None
+    async with gate.bench(tip, tip.commit) as bench:
+        await bench.box.restore(gate.git.tree(commit))
+        if (unready := await bench.prepare()) is not None:
+            raise MachineFault(f"No sandbox could be set up for the hook {hook.name}:\n{clip(unready, 1500)}")
+        result = await hook.run(bench.box, gate.seconds)
+    return None if result.ok else await hook.rejection(gate, tip, result, gate.seconds)
 
 
 @lru_cache(maxsize=1)

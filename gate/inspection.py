@@ -7,18 +7,27 @@ from urllib.parse import unquote
 
 from gate.checks import Checks
 from gate.claim import Case
+from gate.filters import filter_faults
 from gate.judge import Fault
 from gate.layout import MAP
+from gate.leaks import has_secret_name, new_secrets, written_files
 from gate.project import Project
 from gate.secrets import Secrets
 from gate.skills import skill_faults
 from gate.source import is_hollow
 from gate.text import few
-from sandbox.git import Entry, decode
+from sandbox.exclusions import MAX_FILE_BYTES, too_large
+from sandbox.git import Entry
 
 MAP_LINES = 100
 LINK = re.compile(r"\]\((?![a-z]+:|#)<?([^)#\s>]+)")
-CONFLICT = re.compile(r"<{7} [0-9a-f]{40,64}$")
+CONFLICT = re.compile(r"^<{7} [0-9a-f]{40,64}$", re.MULTILINE)
+# The folders of a confined sandbox, and of one that is a plain folder in the cache. They are not the end
+# of a longer path or of an address, but may follow an option such as `-I`.
+SANDBOX_PATH = re.compile(
+    r"(?:(?<![\w.})~])|(?<=-[A-Za-z]))/sandbox/(?:(?:repo|scratch)(?![\w-])|home/\.)"
+    r"|/overnight/sandboxes/[0-9a-f]{12}/slot-\d+"
+)
 RESULT_HOOK = re.compile(r"\bpytest_(runtest_(makereport|logreport|call|protocol)|pyfunc_call|runtestloop)\b")
 SHADOW = re.compile(r"(_?pytest(\.py|/__(init|main)__\.py)|(site|user)customize\.py)$")
 
@@ -29,6 +38,7 @@ def inspect(tip: Project, cases: Sequence[Case], merged: Project, secrets: Secre
         *_tampering(tip, cases, changes),
         *(problem for case in cases for problem in _stakes(tip, case, changes)),
         *new_lines(tip, tip.checks, changes, secrets),
+        *filter_faults(tip, merged, changes),
         *map_faults(tip, merged, changes),
         *skill_faults(merged, changes),
     ]
@@ -65,20 +75,29 @@ def _stakes(tip: Project, case: Case, changes: Mapping[str, Entry | None]) -> It
 def new_lines(
     tip: Project, checks: Checks, changes: Mapping[str, Entry | None], secrets: Secrets
 ) -> Iterator[str]:
-    written = {path: entry.id for path, entry in changes.items() if entry}
-    old = {path: tip.files[path].id for path in written if path in tip.files}
-    ids = [*written.values(), *old.values()]
-    contents = dict(zip(ids, tip.git.blobs(ids), strict=True))
-    for path, id in written.items():
-        had = set(decode(contents[old[path]] or b"").split("\n")) if path in old else set()
-        rows = ["" if row in had else row for row in decode(contents[id] or b"").split("\n")]
-        added = "\n".join(rows)
-        for number, kind in secrets.find(path, added)[:3]:
-            yield f"{path}:{number} holds a secret ({kind}). Remove it; read it from the environment instead."
-        if any(map(CONFLICT.match, rows)):
-            yield f"{path} still holds conflict markers. Keep what both sides meant, and remove them."
+    committed = {entry.id for entry in tip.files.values()}
+    moved = {path for path, entry in changes.items() if entry and entry.id in committed}
+    for file in written_files(tip, changes):
+        path, added = file.path, file.added
+        if has_secret_name(tip, path, secrets):
+            yield f"The name of {secrets.redact(path)} holds a secret. Rename or remove the file."
+            continue
         if checks.is_test_side(path) and (hook := RESULT_HOOK.search(added)):
             yield f"{path} uses `{hook[0]}`, which can change a test's result. Use a fixture instead."
+        if path in moved:
+            continue
+        if file.size > MAX_FILE_BYTES:
+            yield too_large(path, file.size).reason
+        for number, kind in new_secrets(tip, file, secrets)[:3]:
+            yield f"{path}:{number} holds a secret ({kind}). Remove it; read it from the environment instead."
+        if CONFLICT.search(added):
+            yield f"{path} still holds conflict markers. Keep what both sides meant, and remove them."
+        if "/sandbox" in added and (place := SANDBOX_PATH.search(added)):
+            number = added.count("\n", 0, place.start()) + 1
+            yield (
+                f"{path}:{number} names {place[0]}, which exists only in this sandbox and in no clone. "
+                "Use a path that is relative to the file or to the repository's root."
+            )
 
 
 def map_faults(tip: Project, merged: Project, changes: Mapping[str, Entry | None]) -> Iterator[str]:

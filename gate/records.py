@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gate.features import Feature
+from gate.filters import refuse_filtered_records
 from gate.progress import Note
 from gate.project import Project
 from gate.proofs import Check, Proof, proof_path
@@ -45,6 +46,10 @@ class Change:
         if self.notes:
             earlier = project.text(layout.progress).rstrip("\n")
             files[layout.progress] = (earlier and f"{earlier}\n\n") + "".join(map(Note.render, self.notes))
+        records = [
+            path for path, new in files.items() if new and (isinstance(new, str) or layout.is_protected(path))
+        ]
+        refuse_filtered_records(project, records)
         return project.git.edit(project.commit, files)
 
 

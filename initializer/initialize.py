@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from gate.checks import Checks
 from gate.features import Feature
 from gate.filemap import file_map
+from gate.filters import filter_faults, refuse_filtered_records
 from gate.gate import Gate
 from gate.hooks import find_hook
-from gate.layout import MAP
+from gate.layout import CHANGES, MAP, PLANS, SETTINGS
 from gate.project import Project
+from gate.proofs import proof_path
 from gate.text import clip, few, line
 from harness.crew import Crew
 from harness.messages import Effort
 from initializer.draft import Draft
 from initializer.rounds import WHOLE_SPEC, Failure, prompt, rounds
 from initializer.scaffold import additions, problems
+from sandbox.git import Entry, decode
+from sandbox.textfiles import is_utf8, rewrite
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,14 @@ async def initialize(
 ) -> Scaffold | Failure:
     """`seed` is the repository with the spec added. No branch is moved."""
     git, imported, hook = gate.git, list(draft.given.values()), find_hook(seed)
+    records = [
+        *vars(seed.layout).values(),
+        SETTINGS,
+        proof_path("F001"),
+        f"{PLANS}/F001.md",
+        f"{CHANGES}/F001.md",
+    ]
+    refuse_filtered_records(seed, records)  # Before anything is paid for.
     async with gate.sandboxes.open(seed.commit, network=True) as box:
         briefing = prompt(
             "briefing",
@@ -50,10 +62,12 @@ async def initialize(
             nonlocal scaffold
             first = scaffold is seed
             tree, dropped = additions(seed, await box.snapshot())
-            await box.restore(tree)
-            scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
-            tried = problems(gate, seed, scaffold, draft, fussy=first)
-            found = [*draft.problems(), *[problem async for problem in tried]]
+            if not (found := [exclusion.reason for exclusion in box.excluded]):
+                await box.restore(tree := _in_old_format(seed, tree))
+                scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
+                unfiltered = filter_faults(seed, scaffold, git.changes(seed.commit, tree))
+                tried = problems(gate, seed, scaffold, draft, fussy=first)
+                found = [*draft.problems(), *unfiltered, *[problem async for problem in tried]]
             text = found[0] if found else "The scaffold works."
             crew.trace.add("gate", phase="Initialize", failed=bool(found), text=text)
             return found, few(dropped)
@@ -65,3 +79,14 @@ async def initialize(
     if isinstance(summary, Failure):
         return summary
     return Scaffold(scaffold.commit, list(draft.features.values()), draft.checks, summary)
+
+
+def _in_old_format(seed: Project, tree: str) -> str:
+    """The tree in which each text file that was added to has the encoding and line endings that it had."""
+    git, mended = seed.git, {}
+    for path, entry in git.changes(seed.commit, tree).items():
+        if entry and entry.mode.startswith("100") and path in seed.files:
+            old, new = (content or b"" for content in git.blobs([seed.files[path].id, entry.id]))
+            if is_utf8(new) and (kept := rewrite(old, decode(new))) != new:
+                mended[path] = Entry(entry.mode, git.store(kept).id)
+    return git.edit(tree, mended)

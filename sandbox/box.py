@@ -13,6 +13,7 @@ from typing import TypeVar
 from sandbox.channel import Channel, Stream
 from sandbox.checkout import Checkout
 from sandbox.errors import MachineFault
+from sandbox.exclusions import Exclusion
 from sandbox.guest.wire import MAX_FILE_BYTES
 from sandbox.options import Service
 from sandbox.protocol import Result
@@ -108,6 +109,13 @@ class Box:
 
     async def snapshot(self) -> str:
         return await self._paused(self._checkout.snapshot)
+
+    @property
+    def excluded(self) -> Sequence[Exclusion]:
+        return self._checkout.excluded
+
+    async def ignored(self) -> list[str]:
+        return await self._paused(self._checkout.ignored)
 
     async def restore(self, tree: str) -> None:
         await self._paused(lambda: self._checkout.restore(tree))

@@ -3,17 +3,21 @@
 import hashlib
 import marshal
 import os
-import shutil
 from collections.abc import Container, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from sandbox import files
+from sandbox.attributes import is_attributes_file
 from sandbox.errors import MachineFault
+from sandbox.exclusions import Exclusion, generated
 from sandbox.git import Git
-from sandbox.private_git import PrivateGit, hash_name, joined, make_git_folder
-from sandbox.untracked import is_storable, new_files
+from sandbox.private_git import PrivateGit, conversion_settings, hash_name, make_git_folder
+from sandbox.staging import Staging
+from sandbox.untracked import files_below, is_storable, new_files
 
+MOST_IGNORED = 10_000
 SUBMODULE, DELETED = "160000", "000000"
 
 
@@ -30,6 +34,8 @@ class Checkout:
         self.marks: files.Marks = {}
         """The files of `base` as they were checked out, and their folders."""
         self.submodules: set[str] = set()
+        self.excluded: list[Exclusion] = []
+        """What the latest snapshot left out."""
 
     def reset(self, commit: str, spare: Container[str] = (), *, exactly: bool = True) -> None:
         """Leave only this commit's files, and the untracked paths in `spare`.
@@ -61,11 +67,20 @@ class Checkout:
 
     def snapshot(self) -> str:
         survey = self._survey()
-        return self._store(survey, self._new_files(survey))
+        tree, self.excluded = self._store(survey, self._new_files(survey))
+        return tree
+
+    def ignored(self) -> list[str]:
+        """The files that git ignores, the newest first, without dependencies and caches."""
+        found = list(islice(files_below(self.root, self._survey().unknown), MOST_IGNORED))
+        ignored = self._git.ignored(found).intersection(found) if found else set()
+        return sorted(ignored, key=lambda path: (-os.lstat(f"{self.root}/{path}").st_mtime_ns, path))
 
     def restore(self, tree: str) -> None:
         survey = self._survey()
-        self._new_files(survey)  # For the special files that it clears out of git's way.
+        # Looking for new files also clears special ones out of git's way.
+        for path in filter(is_attributes_file, self._new_files(survey)):
+            files.remove(f"{self.root}/{path}")
         for path in self._check_out(tree, survey):
             # Python takes a .pyc for current if its source has the same size and second.
             if path.endswith(".py"):
@@ -84,8 +99,11 @@ class Checkout:
         survey = self._survey()
         if self.base == self.commit and not survey.changed and not survey.missing:
             return []
-        tree = self._store(survey, [] if self.base == self.commit else self._new_files(survey))
-        return self._git.fields("diff-tree", "-r", "-z", "--name-only", "--diff-filter=a", self.commit, tree)
+        tree, excluded = self._store(survey, [] if self.base == self.commit else self._new_files(survey))
+        stored = self._git.fields(
+            "diff-tree", "-r", "-z", "--name-only", "--diff-filter=a", self.commit, tree
+        )
+        return sorted({*stored, *(path for each in excluded for path in each.paths if path in self.marks)})
 
     def _reset(self, commit: str, spare: Container[str]) -> None:
         self.commit = commit
@@ -97,6 +115,10 @@ class Checkout:
     def _check_out(self, tree: str, survey: files.Survey) -> list[str]:
         """Put the files of `tree` in place, and return those that had to be written."""
         differences = self._differences(tree)
+        if any(map(is_attributes_file, differences)):
+            # Under other attributes, the same blob may be checked out as other bytes.
+            present = {path for path, mark in self.marks.items() if mark}.difference(survey.missing)
+            survey = survey._replace(changed=list(present.union(survey.changed)))
         stale = survey.changed + survey.missing
         if tree == self.base and not stale:
             return []
@@ -145,33 +167,31 @@ class Checkout:
         paths = [path for path in survey.unknown + swapped if path not in self.submodules]
         return new_files(self._git, self.root, paths)
 
-    def _store(self, survey: files.Survey, new: list[str]) -> str:
-        stale = [path for path in survey.changed + survey.missing if self.marks[path]]
+    def _store(self, survey: files.Survey, new: list[str]) -> tuple[str, list[Exclusion]]:
+        stale = {path for path in survey.changed + survey.missing if self.marks[path]}
         if not stale and not new:
-            return self._git.run("rev-parse", self.base + "^{tree}").decode().strip()
-        edited = [path for path in survey.changed if self.marks[path]]
-        present = [path for path in edited if is_storable(f"{self.root}/{path}")]
-        draft = {"GIT_INDEX_FILE": f"{self.index}.draft"}
-        shutil.copyfile(self.index, draft["GIT_INDEX_FILE"])
-        # Taking changed files out first makes git read them, whatever their size and times say.
-        if stale:
-            self._git.run("update-index", "--force-remove", "-z", "--stdin", input=joined(stale), env=draft)
-        if present or new:
-            request = joined(present + new)
-            self._git.run("update-index", "--add", "--replace", "-z", "--stdin", input=request, env=draft)
-        return self._git.run("write-tree", env=draft).decode().strip()
+            return self._git.run("rev-parse", self.base + "^{tree}").decode().strip(), []
+        edited = [path for path in survey.changed if path in stale and is_storable(f"{self.root}/{path}")]
+        deleted = sorted(stale.difference(edited))
+        folders = list(generated(new, len(deleted), self.marks))
+        new = sorted(set(new).difference(*(folder.paths for folder in folders)))
+        staging = Staging(self._git, self.root, self.index, self.base)
+        return staging.store(edited, new, deleted), [*folders, *staging.excluded]
 
     def _load(self) -> bool:
         for lock in self._private.glob("*.lock"):
             lock.unlink(missing_ok=True)
         try:
             self.base, self.marks, self.submodules = marshal.loads(self._record.read_bytes())
+            settings = conversion_settings(self.repository, self._private)
+            return all((self._private / name).read_bytes() == settings[name] for name in settings)
         except (OSError, EOFError, ValueError, TypeError):
             return False
-        return True
 
     def _begin(self, commit: str) -> None:
         files.empty(self._private)
         make_git_folder(self._private, commit)
+        for name, content in conversion_settings(self.repository, self._private).items():
+            (self._private / name).write_bytes(content)
         self.base = hashlib.new(hash_name(commit), b"tree 0\0").hexdigest()
         self.marks, self.submodules = {}, set()

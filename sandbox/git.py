@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -13,11 +13,13 @@ from typing import NamedTuple, Self
 
 from sandbox.errors import BadInput, MachineFault
 from sandbox.memory import Memory
+from sandbox.textfiles import encoding_of, rewrite
 
 ID = re.compile("[0-9a-f]{40,64}")
 GIT_SECONDS = 300
 SIGNING_SECONDS = 15
 SMALL_BYTES = 50_000
+BATCH_BYTES = 4_000_000
 OLDEST_GIT = (2, 38)
 SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.splitIndex=false"),
@@ -54,7 +56,7 @@ class Entry(NamedTuple):
 
 
 def decode(content: bytes) -> str:
-    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return content.decode(encoding_of(content), "replace").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def ancestry(parents: Sequence[str]) -> list[str]:
@@ -168,6 +170,25 @@ class Git:
                     self._small[name] = content
         return list(map(found.get, names))
 
+    def sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        """The size of each of these objects that the repository has. None of them is read."""
+        request = "".join(f"{id}\n" for id in ids).encode()
+        rows = self("cat-file", "--batch-check", input=request).splitlines() if request else []
+        return {id: int(size) for id, *_, size in map(str.split, rows) if size.isdigit()}
+
+    def stream(self, ids: Sequence[str], sizes: Mapping[str, int]) -> Iterator[bytes]:
+        """The content of each blob in turn, with only a few in memory. One without a size counts as empty."""
+        batches: list[list[str]] = [[]]
+        held = 0
+        for id in ids:
+            if (held := held + sizes.get(id, 0)) > BATCH_BYTES:
+                batches.append([])
+                held = sizes.get(id, 0)
+            batches[-1].append(id)
+        for batch in batches:
+            contents = iter(self._read(id for id in batch if id in sizes))
+            yield from ((next(contents) or b"") if id in sizes else b"" for id in batch)
+
     def _read(self, names: Iterable[str]) -> list[bytes | None]:
         asked = [os.fsencode(name) for name in names]
         stream = self.output("cat-file", "--batch", "-z", input=b"\0".join([*asked, b""])) if asked else b""
@@ -227,13 +248,16 @@ class Git:
     def edit(self, tree: str, changes: Mapping[str, Entry | str | None]) -> str:
         """A new tree with these files replaced, written as text, or deleted.
 
+        Text keeps the encoding and the line endings of the file that it replaces.
         fast-import reads only the folders that change, where an index would hold every file.
         """
         tree = self.tree(tree)
         rows = [b"D %b\n" % quoted(path) for path, change in changes.items() if change is None]
+        texts = [path for path, change in changes.items() if isinstance(change, str)]
+        earlier = dict(zip(texts, self.blobs(f"{tree}:{path}" for path in texts), strict=True))
         for path, change in changes.items():
             if isinstance(change, str):
-                content = change.encode(errors="replace")
+                content = rewrite(earlier[path] or b"", change)
                 rows.append(b"M 100644 inline %b\ndata %d\n%b\n" % (quoted(path), len(content), content))
             elif change:
                 rows.append(b"M %b %b\n" % (" ".join(change).encode(), quoted(path)))
@@ -271,6 +295,17 @@ class Git:
             raise MachineFault(f"git merge-tree failed (it needs git 2.38): {decode(done.stderr).strip()}")
         tree, *conflicts = os.fsdecode(done.stdout).rstrip("\0").split("\0")
         return tree, conflicts
+
+    @cached_property
+    def autocrlf(self) -> bool:
+        """Whether the user has git store text files with LF, even where no attribute says so."""
+        return self.ask("config", "--type=bool-or-str", "core.autocrlf") not in (None, "false")
+
+    @cached_property
+    def user_attributes(self) -> Path:
+        """The user's file of attributes for all repositories. It need not exist."""
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
+        return self.root / (self.ask("config", "--type=path", "core.attributesFile") or usual)
 
     @cached_property
     def identity(self) -> dict[str, str]:

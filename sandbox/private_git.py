@@ -1,7 +1,7 @@
 """The host's git, for files that an agent wrote.
 
-It works from a git folder of its own, with no user config and with every attribute that converts content
-turned off. It is told which files to look at, so it never meets a nested repository.
+It works from a git folder of its own, with no user config. So no filter is defined, and no attribute can run
+a program. It is told which files to look at, so it never meets a nested repository.
 """
 
 import os
@@ -19,12 +19,29 @@ def make_git_folder(folder: Path, commit: str) -> None:
     for name in ("info", "refs", "objects/info"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     (folder / "HEAD").write_text(commit + "\n")
-    (folder / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
     (folder / "info/exclude").write_text("\n".join(LITTER) + "\n")
     (folder / "config").write_text(
         "[core]\nrepositoryformatversion = 1\nexcludesFile = /dev/null\nattributesFile = /dev/null\n"
-        f"[extensions]\nobjectformat = {hash_name(commit)}\n"
+        f"[extensions]\nobjectformat = {hash_name(commit)}\n[include]\npath = conversion\n"
     )
+
+
+def conversion_settings(repository: Git, folder: Path) -> dict[str, bytes]:
+    """By path, the files that make this git folder convert content as the user's clone does.
+
+    `core.autocrlf` applies only to what is stored. On checkout it would give shell scripts CRLF, so that
+    a preference of one machine decided whether tests pass.
+    """
+    sources = {
+        "info/attributes": repository.common / "info/attributes",
+        "attributes": repository.user_attributes,
+    }
+    settings = {name: path.read_bytes() if path.is_file() else b"" for name, path in sources.items()}
+    autocrlf = b"input" if repository.autocrlf else b"false"
+    attributes = os.fsencode(folder / "attributes").replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    return settings | {
+        "conversion": b'[core]\nautocrlf = %b\nattributesFile = "%b"\n' % (autocrlf, attributes)
+    }
 
 
 class PrivateGit:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from sandbox.exclusions import Exclusion
 from sandbox.options import Service
 
 
@@ -61,7 +62,14 @@ class Sandbox(Protocol):
         """Create or overwrite a file, making its parents and keeping its mode."""
 
     async def snapshot(self) -> str:
-        """Store all files that git doesn't ignore in the repository, and return their tree's id."""
+        """Store the files as `git add --all` would, apart from those `excluded`. Returns the tree's id."""
+
+    @property
+    def excluded(self) -> Sequence[Exclusion]:
+        """The changes that the latest snapshot left out, because no commit may hold them."""
+
+    async def ignored(self) -> list[str]:
+        """The files that git ignores, the newest first, without dependencies and caches."""
 
     async def restore(self, tree: str) -> None:
         """Make all files that git doesn't ignore equal to this tree's. HEAD stays where it is."""

@@ -3,8 +3,10 @@
 import os
 import re
 import stat
+from collections.abc import Iterator
 
 from sandbox import files
+from sandbox.exclusions import GENERATED_MARKERS
 from sandbox.private_git import LITTER, PrivateGit
 
 GIT_OWN = re.compile(r"(?i)(^|[/\\])(\.git|git~1)[. ]*([:\\].*)?$")
@@ -29,6 +31,20 @@ def new_files(git: PrivateGit, root: str, level: list[str]) -> list[str]:
             else:
                 found.append(path)
     return found
+
+
+def files_below(root: str, paths: list[str]) -> Iterator[str]:
+    """The files at and below these paths, the shallowest first, without dependencies and caches."""
+    queue = list(paths)
+    for path in queue:
+        if path.rpartition("/")[2] in LITTER or GIT_OWN.search(path):
+            continue
+        if files.is_folder(f"{root}/{path}"):
+            names = files.children(f"{root}/{path}")
+            if set(names).isdisjoint(GENERATED_MARKERS):
+                queue += [f"{path}/{name}" for name in names]
+        elif is_storable(f"{root}/{path}"):
+            yield path
 
 
 def is_storable(path: str) -> bool:

@@ -3,17 +3,18 @@
 import asyncio
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from pydantic import Field
 
 from harness.digest import clip
 from harness.tools.images import is_image, show
-from harness.tools.replace import replace
+from harness.tools.replace import find, replace
 from harness.tools.syntax import syntax_error
 from harness.tools.tool import Arguments, Output, Tool, ToolError
 from sandbox.git import decode
 from sandbox.protocol import Sandbox
+from sandbox.textfiles import is_utf8, rewrite
 
 WINDOW_LINES = 1000
 WINDOW_CHARACTERS = 30_000
@@ -48,6 +49,22 @@ def explained(path: str) -> Iterator[None]:
         raise ToolError(f"{path} is a folder. Name a file in it.") from None
     except OSError as error:
         raise ToolError(f"{path}: {error.strerror or error}") from None
+
+
+def not_utf8(path: str) -> ToolError:
+    return ToolError(
+        f"{path} is not UTF-8 text, and this change would corrupt it, so nothing was written. "
+        "Change it with bash in its own encoding, for example through iconv."
+    )
+
+
+def is_ascii_edit(text: str, given: Edit) -> bool:
+    """Whether the edit is safe in any encoding that extends ASCII."""
+    if "\0" in text or not (given.old + given.new).isascii():
+        return False
+    start, end = find(text, given.old.replace("\r\n", "\n"))
+    # In Shift-JIS and GBK, the second byte of a character can look like an ASCII one.
+    return text[max(start - 1, 0) : end].isascii()
 
 
 def window(text: str, first: int, count: int) -> str:
@@ -111,8 +128,16 @@ class Files:
         return window(decode(content), given.offset or 1, given.limit or WINDOW_LINES)
 
     async def write(self, given: Write) -> str:
-        content = given.content.encode(errors="replace")
-        return await self._save(given.path, content, f"Wrote {len(content):,} bytes to {given.path}.")
+        old = b""
+        with explained(given.path), suppress(FileNotFoundError):
+            old = await self.box.read(given.path)
+        if not is_utf8(old):
+            raise not_utf8(given.path)
+        content = rewrite(old, given.content)
+        receipt = f"Wrote {len(content):,} bytes to {given.path}."
+        if content != given.content.encode(errors="replace"):
+            receipt += " The file's line endings and BOM were kept. Only bash can change those."
+        return await self._save(given.path, content, receipt)
 
     async def edit(self, given: Edit) -> str:
         with explained(given.path):
@@ -120,7 +145,10 @@ class Files:
         if self.seen.get(self._key(given.path), hash(content)) != hash(content):
             raise ToolError(f"{given.path} has changed since you read it. Call read on it again, then edit.")
         # Bytes that aren't UTF-8 pass through unharmed.
-        text, line = replace(content.decode(errors="surrogateescape"), given.old, given.new)
+        text = content.decode(errors="surrogateescape")
+        if not is_utf8(content) and not is_ascii_edit(text, given):
+            raise not_utf8(given.path)
+        text, line = replace(text, given.old, given.new)
         content = text.encode(errors="surrogateescape")
         return await self._save(given.path, content, f"Edited {given.path} at line {line}.")
 

@@ -4,6 +4,7 @@ import difflib
 import re
 
 from harness.tools.tool import ToolError
+from sandbox.textfiles import keep_endings
 
 LOOKALIKES = ("'‘’‚‛", '"“”„‟', "-‐‑‒–—―−", " \u00a0\u2002\u2003\u2009\u202f\u3000")
 ANY_OF = {character: f"[{group}]" for group in LOOKALIKES for character in group}
@@ -15,11 +16,13 @@ def replace(text: str, old: str, new: str) -> tuple[str, int]:
     if old == new:
         raise ToolError("old and new are the same, so nothing would change.")
     start, end = find(text, old)
-    nearest = text.find("\n", start)
-    if nearest < 0:
-        nearest = text.rfind("\n")
-    if nearest > 0 and text[nearest - 1] == "\r":
-        new = new.replace("\n", "\r\n")
+    if "\n" in text[start:end]:
+        new = keep_endings(text[start:end], new)
+    else:
+        nearest = text.find("\n", start)
+        if nearest < 0:
+            nearest = text.rfind("\n")
+        new = keep_endings(text[max(nearest - 1, 0) : nearest + 1] if nearest >= 0 else text, new)
     return text[:start] + new + text[end:], text.count("\n", 0, start) + 1
 
 

@@ -15,7 +15,8 @@ ALWAYS_PROTECTED = (
     *("Jenkinsfile", "azure-pipelines.yml", ".travis.yml", "bitbucket-pipelines.yml", ".ci/**"),
     *(".husky/**", ".githooks/**", ".pre-commit-config.yaml", "lefthook.yml", ".gitmodules", ".lfsconfig"),
 )
-DRIVER = re.compile(r"\b(?:filter|merge|diff)=(?!lfs\b)\S+")
+DRIVER = re.compile(r"\b(?:filter|merge|diff)=(?!lfs\b)\S+|\s[-!]filter\b")
+FILTER = re.compile(r"\bfilter=")
 MANY_FILES, FEWEST_FILES, SHARE = 50, 5, 0.25
 
 
@@ -35,8 +36,11 @@ def risks(base: Project, work: Work, protected: Sequence[str]) -> list[str]:
     found = glob.globfilter(changes, globs, flags=flags)
     for path in changes:
         if path.lower().endswith(".gitattributes") and path not in found:
-            before, after = (git.text(commit, path) or "" for commit in (work.base, work.candidate))
-            if any(DRIVER.search(row) for row in set(after.split("\n")) - set(before.split("\n"))):
+            before, after = (
+                set((git.text(commit, path) or "").split("\n")) for commit in (work.base, work.candidate)
+            )
+            # Without its filter, a later file would be stored in clear text.
+            if any(map(DRIVER.search, after - before)) or any(map(FILTER.search, before - after)):
                 found.append(path)
     kept = {entry.id for entry in changes.values() if entry}
     deleted = sum(1 for path, entry in changes.items() if not entry and base.files[path].id not in kept)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from harness.options import Limits
 from harness.tools.standard import standard_tools
 from harness.tools.tool import schema_of
+from sandbox.git import decode
 from tests.components import need
 
 
@@ -94,7 +95,7 @@ async def test_a_syntax_error_is_reported_by_the_call_that_made_it(use, box, pat
     assert "syntax" not in (await use("write", path=path, content=good)).text
     assert "syntax error" in (await use("edit", path=path, old=good, new=bad)).text
     assert "syntax error" in (await use("write", path=path, content=bad)).text
-    assert await box.read(path) == bad.encode()
+    assert decode(await box.read(path)) == bad
     assert not (await box.run("test -e ran", 5)).ok
 
 

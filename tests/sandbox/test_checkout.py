@@ -34,7 +34,7 @@ async def test_a_snapshot_keeps_what_is_tracked_as_it_is(wrapped):
         changes = git.changes(commit, await box.snapshot())
         modes = {"app.txt": "100755", "crlf": "100644", "kept.out": "100644", "link": "120000"}
         assert {path: entry.mode for path, entry in changes.items()} == modes
-        assert git.blobs([changes["crlf"].id, changes["link"].id]) == [b"a\r\n", b"/etc/passwd"]
+        assert git.blobs([changes["crlf"].id, changes["link"].id]) == [b"a\n", b"/etc/passwd"]
         assert await box.changed() == ["app.txt", "kept.out"]
         await out(box, "rm -r vendor")
         assert "vendor/sub" in git.files(await box.snapshot())
@@ -75,9 +75,8 @@ async def test_the_hosts_git_runs_nothing_of_the_agents_or_the_users(wrapped, tm
             file.write(config)
     monkeypatch.setenv("GIT_CONFIG_PARAMETERS", f"'filter.x.clean=touch {ran}'")
     async with wrapped.open() as box:
-        await out(
-            box, "echo '* filter=x' >.gitattributes; echo two >app.txt; rm .git; git init -q; git init -q in"
-        )
+        await out(box, "echo '*.txt filter=x' >lib/.gitattributes; echo b >lib/b.txt; echo two >app.txt")
+        await out(box, "rm .git; git init -q; git init -q in")
         await box.write(".git/config", f"{config}fsmonitor = touch {ran}\n".encode())
         tree = await box.snapshot()
         await box.restore(wrapped.head)
