@@ -217,17 +217,22 @@ def merge_the_work(project, random):
         WORK,
         undo=("merge", "--abort"),
     )
-    maybe_delete_the_work_branch(project, random)
+    after_merging(project, random)
 
 
 def squash_the_work(project, random):
     require_work_to_merge(project)
     git(project, "merge", "-q", "--squash", WORK, undo=("reset", "--merge"))
     git(project, "commit", "-qm", "Squash the work", undo=("reset", "--merge"))
-    maybe_delete_the_work_branch(project, random)
+    after_merging(project, random)
 
 
-def maybe_delete_the_work_branch(project, random):
+def after_merging(project, random):
+    """A removed secret that the person has merged back is theirs again. They may delete the work branch."""
+    memory, history = project.memory, project.ask("log", "--patch", "HEAD", "--")
+    back = {secret for secret in memory.never_send | memory.never_push if secret in history}
+    memory.never_send -= back
+    memory.never_push -= back
     if random.random() < 0.4:
         git(project, "branch", "-qD", WORK)
 
