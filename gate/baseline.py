@@ -39,6 +39,8 @@ class Baseline(BaseModel):
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    failures: list[str] = []
+    """The tests that failed each time that they were tried."""
     no_result: list[str] = []
     """The test files from which no result came."""
     causes: list[str] = []
@@ -114,6 +116,7 @@ def measure(
         passed=results["passed"],
         failed=results["failed"],
         skipped=results["skipped"],
+        failures=[test for test, result in run.tests.items() if result == "failed"],
         no_result=[path for path in files if path not in owned and path not in counts],
         files={
             path: FileResult(blob=project.files[path].id if path else "", tests=count)

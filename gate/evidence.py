@@ -98,7 +98,7 @@ class Bench:
                 await self._checks(runner, demands, found)
             found.modified_by_tests = await self.box.changed()
             if demands.suite is not None and self.checks.suite:
-                await self._suite(self.checks.suite, demands.suite, found)
+                await self._suite(self.checks.suite, demands, found)
             for command in demands.lint:
                 found.lint[command] = await self._lint(command, demands.records)
         except OutOfTime as late:
@@ -216,10 +216,13 @@ class Bench:
         if unexplained:
             found.runner_errors[runner.pattern] = last
 
-    async def _suite(self, command: str, green: list[str], found: Evidence) -> None:
+    async def _suite(self, command: str, demands: Demands, found: Evidence) -> None:
         found.suite = merged = last = await run_suite(self.box, command, self.left)
+        # A flake on the base must not pass for an old failure, or its test would guard nothing.
+        failed = {test for test, result in merged.tests.items() if result == "failed"}
+        wanted = sorted(failed.difference(demands.known_failures).union(demands.suite or ()))
         for _ in range(RETRIES):
-            if last.status is None or not (lost := not_passed(green, merged)):
+            if last.status is None or not (lost := not_passed(wanted, merged)):
                 break
             with self._extra_time():
                 last = await run_suite(self.box, command, self.left)

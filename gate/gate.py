@@ -129,7 +129,8 @@ class Gate:
         if landed and landed.content != project.content:
             earlier = await self.gather(landed, Demands(checks={}, suite=[]))
             last = self.record_baseline(landed, earlier.suite) if earlier.suite else None
-        evidence = await self.gather(project, Demands(checks={}, suite=[]))
+        demands = Demands(checks={}, suite=[], known_failures=last.failures if last else [])
+        evidence = await self.gather(project, demands)
         if not evidence.suite:
             raise setup_failure(project, evidence.unready or "")
         return self.record_baseline(project, evidence.suite, last), evidence.suite
@@ -226,12 +227,17 @@ class Gate:
         )
         if tip.checks.suite and not tip.checks.suite_nightly:
             demands.suite = await self.suite(tip)
+            baseline = Baseline.load(self.git.state)
+            demands.known_failures = baseline.failures if baseline else []
             demands.released = [test for case in cases for test in case.released(demands.suite)]
         return demands
 
     async def _remembered(self, tip: Project, merged: Project, demands: Demands) -> Evidence:
         """No tree is tested twice for the same demands, unless chance or the machine may be at fault."""
-        key = merged.content + hashlib.sha256(demands.model_dump_json().encode()).hexdigest()
+        key = (
+            merged.content
+            + hashlib.sha256(demands.model_dump_json(exclude={"known_failures"}).encode()).hexdigest()
+        )
         if key in self._evidence:
             return self._evidence[key]
         for _ in range(2):  # A download can fail once.

@@ -31,6 +31,8 @@ class Demands(BaseModel):
     """Overnight's own files and folders, which `lint` may not object to."""
     suite: list[str] | None = None
     """The tests of the project's own suite that passed on the base. None if it is not to be run."""
+    known_failures: list[str] = []
+    """The tests of the suite that failed last time, and so are not tried again if they fail now."""
     released: list[str] = []
     """Those of them that an amendment may have renamed or removed. If they are there, they have to pass."""
     order_dependent: list[str] = []

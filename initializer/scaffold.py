@@ -111,6 +111,7 @@ async def _own_tests(gate: Gate, bench: Bench, scaffold: Project, draft: Draft) 
             return _shown("`suite` wrote no JUnit report to {report}.", run.output)
         baseline, output = measure(scaffold, checks, run, gate.seconds), run.output
         baseline.causes = list(map(gate.secrets.redact, baseline.causes))
+        baseline.failures = []  # They were tried only once, so the first run tries them again.
         bench.deadline = time.monotonic() + gate.seconds
     else:
         baseline = without_suite(scaffold, checks, owned=())
