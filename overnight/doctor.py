@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 from gate.gate import Gate
 from gate.project import Project
-from gate.secrets import Secrets, known_values
 from gate.testing import run_canary
 from harness.digest import digest
 from harness.messages import Usage
@@ -20,7 +19,7 @@ from harness.providers.endpoints import full_name
 from harness.providers.probe import Probe
 from harness.providers.served import ServedModel
 from harness.retry import Failure
-from overnight.equipment import models_for, sandbox_name
+from overnight.equipment import known_secrets, models_for, sandbox_name
 from overnight.home import Home, checked_out_settings
 from overnight.settings import Settings, Table, load
 from overnight.words import counted
@@ -105,7 +104,7 @@ async def _models(settings: Settings) -> AsyncIterator[Finding]:
     every = dict.fromkeys(map(models.get, [models.default, *roles.values()]))
     served = [model for model in every if isinstance(model, ServedModel)]
     key = await _key(served)
-    yield key._replace(found=Secrets(models.secrets()).redact(key.found))
+    yield key._replace(found=known_secrets(None, settings).redact(key.found))
     try:
         models_for(settings)
     except BadInput as error:
@@ -173,7 +172,7 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
         if not home:
             yield Finding("checks", "skipped", "`overnight init SPEC` sets them up.")
             return
-        gate = Gate(git, sandboxes, settings.budget.gate_seconds, Secrets(known_values(git.root)))
+        gate = Gate(git, sandboxes, settings.budget.gate_seconds, known_secrets(git, settings))
         try:
             checks = await _checks(gate, home.tip())
         except TROUBLE as error:

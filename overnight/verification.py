@@ -7,6 +7,7 @@ from gate.judge import Fault
 from gate.project import Project
 from gate.text import few
 from harness.digest import digest
+from harness.redaction import redacted
 from overnight.equipment import open_gate
 from overnight.home import Home
 from sandbox.errors import BadInput
@@ -57,6 +58,9 @@ async def verification(home: Home, revision: str | None) -> Verification:
         commit=project.commit,
         total=len(project.features),
         proved=[id for id in project.passing if doubtful.isdisjoint({None, id})],
-        faults=[fault.model_copy(update={"output": digest(fault.output, 3000)}) for fault in faults],
+        faults=[
+            fault.model_copy(update={"output": digest(fault.output, 3000)})
+            for fault in redacted(faults, gate.secrets.redact)
+        ],
         flakes=found.flakes,
     )

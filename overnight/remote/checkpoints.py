@@ -21,15 +21,11 @@ Papers = dict[str, bytes]
 
 
 def papers(shop: Workshop, job: Job) -> Papers:
-    """Keys are struck out by their value alone: providers refuse a history that was edited otherwise."""
-    found = {
+    return {
         path.name: path.read_bytes()
         for path in shop.checkpoint(job.session).glob("*")
         if NAME.fullmatch(path.name)
     }
-    for key in shop.models.secrets():
-        found = {name: content.replace(key.encode(), b"[redacted]") for name, content in found.items()}
-    return found
 
 
 async def files(shop: Workshop, job: Job) -> str | None:

@@ -68,6 +68,7 @@ async def _work(
 ) -> tuple[str, int]:
     settings, summary, until = home.settings, teller.summary, shop.purse.until
     summary.model, summary.sandbox = model_name(shop), shop.gate.sandboxes.backend
+    teller.live.redact = shop.gate.secrets.redact
     teller.say(banner(shop))
     if ready(home.tip(), side_by_side=False):
         warm(shop)

@@ -34,6 +34,7 @@ class Teller:
         self._count()
         self.live.count(self.summary.passing, self.summary.total)
         self.live.say(text)
+        self.summary.notices[:] = map(self.live.redact, self.summary.notices)
         self.summary.keep(self.home.git)
 
     def notice(self, text: str) -> None:

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from gate.secrets import Secrets
+from overnight.equipment import known_secrets
 from overnight.schedule.entry import Entry
+from overnight.settings import load_valid
 from sandbox.errors import BadInput
 
 CARRIED = re.compile(
@@ -56,8 +57,7 @@ def fits(word: str) -> bool:
 
 
 def holds_secret(text: str) -> bool:
-    keys = [value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_TOKEN"))]
-    return bool(SECRET_ADDRESS.search(text) or Secrets(keys).find("", text))
+    return bool(SECRET_ADDRESS.search(text) or known_secrets(None, load_valid()).find("", text))
 
 
 def keys_in_shell() -> list[str]:

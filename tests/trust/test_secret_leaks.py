@@ -112,3 +112,10 @@ def test_a_picture_in_the_trace_has_lost_its_metadata(world):
     world.run(env=INDEX)
     [kept] = world.repo.glob(".git/overnight/traces/*.png")
     assert PASSWORD.encode() not in kept.read_bytes()
+
+
+def test_verify_does_not_print_a_secret(world):
+    world.init().run()
+    world.commit({"checks/f001.sh": 'echo "no access to $INDEX_URL"; false\n'})
+    done = world.overnight("verify", status=1, env=INDEX)
+    assert "no access to https://ci:[redacted]@" in done.text
