@@ -40,6 +40,8 @@ def test_an_emptied_test_of_the_person_s_takes_an_amendment_that_shows_everywher
     text = "F001 amended own/test_lib.py: The spec changes it."
     assert [(need["kind"], need["text"]) for need in needs(world)] == [("amendment", text)]
     assert text in world.overnight("show", "F001").out
+    world.overnight("report", "--out", page := world.folder / "report.html")
+    assert text in page.read_text() and "<mark>amended</mark>" in page.read_text()
 
 
 def test_adding_and_moving_tests_takes_no_amendment(world):
