@@ -33,6 +33,7 @@ async def take_candidate(desk: Desk, box: Sandbox) -> list[str]:
         desk.objection = Fault(text="\n- ".join(each.reason for each in box.excluded[:EXCLUSIONS_SHOWN]))
     work.candidate = git.commit(tree, [work.base], f"{work.feature.id}: candidate")
     desk.state.intact, desk.state.breaking = None, []
+    desk.protect_objects()
     return sorted(undo)
 
 

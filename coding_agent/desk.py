@@ -9,7 +9,6 @@ from coding_agent.job import Job, Kind, Outcome, Work, figures
 from coding_agent.session_refs import protect
 from coding_agent.workshop import Workshop
 from gate.claim import Case
-from gate.gate import setup_failure
 from gate.judge import Fault
 from gate.project import Project
 from harness.agent import Ending
@@ -102,16 +101,6 @@ class Desk:
         """Keep `git gc` from deleting what the state names."""
         protect(self.git, self.job.session, self.state.objects - self._protected)
         self._protected |= self.state.objects
-
-    async def require_working_setup(self) -> None:
-        """Raise `MissingEvidence` if the base can't be set up either, as when the package index is down.
-
-        It is tried without the cached environment, which would hide an outage.
-        """
-        async with self.shop.gate.sandboxes.open(self.job.base) as box:
-            result = await box.setup()
-        if not result.ok:
-            raise setup_failure(self.base, result.output)
 
     def step(self, phase: Literal["Plan", "Execute", "Verify"], name: str, **values: object) -> Step:
         return Step(phase=phase, prompt=prompt(name, phase=phase, feature=self.job.feature, **values))

@@ -52,13 +52,16 @@ class Job(BaseModel):
     """How often this work has been sent back without costing an attempt."""
 
 
-Kind = Literal["candidate", "planned", "failed", "question", "returned", "paused", "fault", "fatal"]
+Kind = Literal[
+    "candidate", "planned", "failed", "question", "returned", "postponed", "paused", "fault", "fatal"
+]
 
 
 class Outcome(BaseModel):
     """How a session ended. Only `failed` costs the feature an attempt.
 
-    `returned`: the base is broken, and has to be repaired first. `paused`: the run's money or time ran out.
+    `returned`: the base is broken, and has to be repaired first. `postponed`: the gate stayed red for a cause
+    that may not be the agent's, so the work waits for the next run. `paused`: the run's money or time ran out.
     `fault`: the machine or the provider failed. `fatal`: the key or the credit did, or nothing can be
     tested. The same Job, given again after one of the last three, carries on where it stopped.
     """

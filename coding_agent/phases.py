@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from coding_agent.candidate import adopt, keep, take_candidate
+from coding_agent.candidate import adopt, filter_question, ignored_files, keep, take_candidate
 from coding_agent.desk import Desk, Step
-from coding_agent.job import Outcome
+from coding_agent.job import Outcome, Work
 from gate import withdrawal
 from gate.judge import Fault, Unseen
 from gate.source import is_hollow
@@ -29,6 +29,8 @@ async def begin(desk: Desk, box: Sandbox) -> Step | Outcome:
     """Make the sandbox ready, and find the step to start or to go on with."""
     step = desk.state.next or await _first_step(desk, box)
     ready = await box.setup()
+    if not ready.ok:
+        await desk.shop.gate.require_setup(desk.base)
     if not ready.ok and not desk.state.next and isinstance(step, Step) and step.phase == "Plan":
         output = digest(ready.output, 1500)
         raise MachineFault(f"{desk.base.layout.setup} fails on the branch as it stands:\n{output}")
@@ -63,6 +65,8 @@ async def planned(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
     work.plan = clip(f"{work.plan}\n\n{words}".strip(), WORDS_CHARACTERS)
     work.planned = []
     dropped = await take_candidate(desk, box)
+    if desk.objection and box.excluded:
+        return _again(desk, "Plan", [desk.objection], dropped)
     if desk.job.feature.kind != "chore":
         case = desk.case
         work.planned = [path for path in case.own if path in case.changes] or case.own or _named(desk)
@@ -117,7 +121,7 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
     work, began, previous = desk.work, time.time(), desk.work.candidate
     dropped = await take_candidate(desk, box)
     ruling = await desk.shop.gate.examine(desk.base, [work], work.candidate)
-    faults = [*ruling.faults, *ruling.unseen.values(), *filter(None, [desk.objection])]
+    faults = [*filter(None, [desk.objection]), *ruling.faults, *ruling.unseen.values()]
     _trace(desk, "Gate", began, faults, "The gate is green.")
     work.figures.seconds += round(time.time() - began, 1)
     work.figures.flakes += [test for test in ruling.flakes if test not in work.figures.flakes]
@@ -143,6 +147,7 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
                 return desk.outcome("question", _evidence(faults), f"{cause} {ASK_WHERE}")
             desk.state.misplaced = misplaced
             faults.append(Fault(text=f"{cause} {MOVE_IT}"))
+        faults[1:1] = await ignored_files(box)
         return _again(desk, "Verify", faults, dropped, ruling.unseen)
     # With no change at all, a feature that has lost its flag has simply been proved again.
     if work.approval is not None or not desk.shop.options.review or not (work.plan or desk.case.changes):
@@ -176,6 +181,8 @@ async def finish(desk: Desk, box: Sandbox, outcome: Outcome) -> Outcome:
             outcome.question = withdrawal.question(desk.case, desk.work.withdraws)
         else:
             outcome.work.withdraws = []
+        if question := await filter_question(desk, box):
+            outcome.kind, outcome.question = "question", question
         outcome.work.candidate = kept
     return outcome
 
@@ -186,6 +193,15 @@ def _again(
     """Say what is wrong and how to mend it or, with no round left, fail."""
     evidence = _evidence(faults)
     if not desk.rounds_left(phase):
+        if not any(fault.costs_attempt for fault in faults):
+            if phase == "Plan":  # There is nothing to go on with.
+                desk.state.work = Work(
+                    feature=desk.job.feature,
+                    base=desk.job.base,
+                    candidate=desk.job.base,
+                    figures=desk.work.figures,
+                )
+            return desk.outcome("postponed", clip(evidence, 1800))
         what = "No check was seen to fail" if phase == "Plan" else "The gate stayed red"
         last = ["", "The agent's last words:", clip(desk.work.repairs[-1], 600)] if desk.work.repairs else []
         return desk.outcome("failed", "\n".join([f"{what}.", clip(evidence, 1800), *last]))

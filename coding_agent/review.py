@@ -4,9 +4,10 @@ import re
 
 from coding_agent.briefing import project_overview, spec_part
 from coding_agent.desk import Desk, Step, prompt
-from coding_agent.job import Outcome
+from coding_agent.job import Outcome, new_session
 from coding_agent.tools import VERDICT, Verdict
 from gate.text import clip, few, line
+from sandbox.errors import MachineFault
 
 DIFF_CHARACTERS = 40_000
 GENERATED = (":!*.lock", ":!*-lock.json", ":!*-lock.yaml", ":!go.sum", ":!*.min.js")
@@ -19,7 +20,8 @@ async def review(desk: Desk) -> Step | Outcome:
     work, shop = desk.work, desk.shop
     task = await _task(desk)
     async with shop.gate.bench(desk.base, work.candidate) as bench:
-        await bench.prepare()
+        if (output := await bench.prepare()) is not None:
+            raise MachineFault(f"The reviewer's sandbox could not be set up:\n{clip(output, 1500)}")
         async with desk.crew.agent(
             bench.box,
             model=shop.options.review_model or desk.job.model,
@@ -32,12 +34,12 @@ async def review(desk: Desk) -> Step | Outcome:
             ending = await reviewer.turn(0, task, phase="Review", effort=desk.job.effort.verify)
     if ending.call and ending.call.name == VERDICT.name:
         verdict = Verdict.model_validate(ending.call.arguments)
-    elif ending.kind in ("done", "stuck"):
-        verdict = Verdict(
-            approve=False, reasons=f"The reviewer gave no verdict. Its last words: {ending.text}"
-        )
-    else:
+    elif ending.resumable or max(desk.crew.meter.shares(steps=0).values()) >= 1:
         return desk.stopped(ending)
+    else:
+        # The next go has a fresh reviewer. Under its new name, this one's journal still counts as spent.
+        desk.review_journal.rename(desk.folder / f"review-{new_session()}.jsonl")
+        return desk.outcome("fault", f"The reviewer gave no verdict. {line(ending.text, 400)}")
     reasons = clip(verdict.text.strip(), 4000)
     if verdict.approve:
         work.approval = reasons

@@ -77,7 +77,7 @@ async def _rule_out_outage(desk: Desk, box: Sandbox) -> None:
     if (await box.setup()).ok:
         return
     try:
-        await desk.require_working_setup()
+        await desk.shop.gate.require_setup(desk.base)
     except MissingEvidence:
         # Its conversation has ended in failure, and would end so again if it were resumed.
         checkpoint.discard(desk.shop, desk.job.session)

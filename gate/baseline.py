@@ -62,6 +62,11 @@ class Baseline(BaseModel):
 
     def text(self) -> str:
         """Empty for a project that has no tests of its own."""
+        if not self.problem:
+            return self.figures()
+        return f"{self.figures()}\nNothing lands until this is mended. {self.problem}"
+
+    def figures(self) -> str:
         if not self.command:
             unguarded = (
                 f"No `suite` is set in overnight.toml, so the gate does not run {few(self.no_result)}."
@@ -76,8 +81,6 @@ class Baseline(BaseModel):
         if self.no_result:
             rows.append(f"No result came from {few(self.no_result)}.")
         rows += (f"- {cause}" for cause in self.causes)
-        if self.problem:
-            rows.append(f"Nothing lands until this is mended. {self.problem}")
         return "\n".join(rows)
 
 

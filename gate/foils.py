@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from gate.additions import rewritten_source
 from gate.claim import Case, Stake
-from gate.judge import Evidence, Fault, Unseen, not_passed, unseen
+from gate.judge import Cause, Evidence, Fault, Unseen, not_passed, unseen
 from gate.old_tests import OldTests, OpenBench, finished, prepared, suspects
 from gate.proofs import Foil, Sighting
 from gate.rewrites import rewrite_faults
@@ -47,7 +47,8 @@ class Foils:
                 # One that passes before its feature landed tests something else, whatever is broken for it.
                 settled = foil == "the commit before the feature landed" and case.predates(path)
                 breakable = not settled if run.green else foil != "the base"
-                faults[path] = Unseen(text=text, output=output, breakable=breakable)
+                cause = Cause.TIMEOUT if run.status is None else Cause.RULE
+                faults[path] = Unseen(text=text, output=output, breakable=breakable, cause=cause)
         for stake in case.stakes:
             if stake.path in faults and (earlier := _sighting_that_still_holds(case, stake)):
                 seen[stake.path] = earlier

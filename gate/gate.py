@@ -178,9 +178,9 @@ class Gate:
     async def bench(self, tip: Project, commit: str) -> AsyncIterator[Bench]:
         """If `init.sh` fails here and on the tip too, preparing it raises `MissingEvidence`."""
         async with self.sandboxes.open(commit, landed=tip.commit) as box:
-            yield Bench(box, tip.checks, self.seconds, partial(self._require_setup, tip))
+            yield Bench(box, tip.checks, self.seconds, partial(self.require_setup, tip))
 
-    async def _require_setup(self, tip: Project) -> None:
+    async def require_setup(self, tip: Project) -> None:
         """Without the cached environment, which would hide that a package index is down."""
         async with self.sandboxes.open(tip.commit) as box:
             if not (result := await box.setup()).ok:

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
+from gate.released import excused
 from gate.testing import TestRun
 from gate.text import few
 
@@ -123,7 +124,7 @@ def not_passed(tests: list[str], run: TestRun | None) -> list[str]:
 
 def lost_from_suite(demands: Demands, evidence: Evidence) -> list[str]:
     run = evidence.suite
-    gone = set(demands.released) - set(run.tests) if run and run.reported and not run.failed_to_load else ()
+    gone = excused(demands.released, run)
     return [test for test in not_passed(demands.suite or [], run) if test not in gone]
 
 

@@ -166,6 +166,12 @@ class Meter:
         self._counted_to = max(self._counted_to, time.monotonic() + seconds)
         self._set_alarms()
 
+    def rewind(self, seconds: float) -> None:
+        """Set the clock back to this reading, because the time since went to a request that failed."""
+        self._tick()
+        self._unsaved.seconds = min(self._unsaved.seconds, seconds - self._saved.seconds)
+        self._set_alarms()
+
     def _tick(self) -> None:
         now = time.monotonic()
         if self._alarms and now > self._counted_to:

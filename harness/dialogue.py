@@ -47,11 +47,13 @@ class Dialogue:
     async def _ask(self, conversation: Conversation) -> Reply | Fault:
         """Every request to a model passes through here, so this is where the caps are enforced."""
         meter, began = self.meter, time.time()
+        worked = meter.spend.seconds
 
         def within_budget() -> bool:
             return not (meter.purse.exhausted() or meter.reached_cap())
 
         def on_wait(why: str, seconds: float) -> None:
+            meter.rewind(worked)
             meter.excuse(seconds)
             self.tracer.add("wait", text=why, seconds=seconds, at=time.time())
 
@@ -64,6 +66,8 @@ class Dialogue:
         until = min(meter.purse.deadline, began + LONGEST_WAIT_SECONDS)
         answer = await self.model.reply(conversation, RequestControl(until, within_budget, on_wait, charge))
         charge(answer)
+        if isinstance(answer, Fault):
+            meter.rewind(worked)
         return answer
 
     def _recover(self, fault: Fault) -> Ending | None:

@@ -76,7 +76,10 @@ async def problems(
         elif changed := await box.changed():
             yield f"{setup} changes tracked files: {few(changed)}. It may only write ignored ones."
         else:
-            if fussy and (made := list(gate.git.changes(scaffold.commit, await box.snapshot()))):
+            made = list(gate.git.changes(scaffold.commit, await box.snapshot()))
+            for exclusion in box.excluded:
+                yield f"After {setup} has run: {exclusion.reason}"
+            if fussy and made:
                 yield f"{setup} writes {few(made)}. Ignore that or, for a lock file, call setup to add it."
             async for problem in _tried(gate, bench, seed, scaffold, draft):
                 yield problem

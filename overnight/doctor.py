@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from gate.evidence import Bench
 from gate.gate import Gate
 from gate.project import Project
 from gate.testing import run_canary
@@ -27,7 +28,7 @@ from sandbox.errors import BadInput, MachineFault
 from sandbox.git import OLDEST_GIT, Git
 from sandbox.pool import Sandboxes
 
-CHECKS = ("git", "settings", "model", "key", "price", "sandbox", "image", "checks")
+CHECKS = ("git", "settings", "model", "key", "price", "sandbox", "image", "checks", "tests")
 INSTALL_GIT = "`sudo apt install git` (Fedora: `sudo dnf install git`; macOS: `brew install git`)"
 TROUBLE = (BadInput, MachineFault, OSError)
 
@@ -171,6 +172,7 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
             yield Finding("image", "skipped", "Only Docker needs one.")
         if not home:
             yield Finding("checks", "skipped", "`overnight init SPEC` sets them up.")
+            yield Finding("tests", "skipped", "`overnight init SPEC` finds them.")
             return
         gate = Gate(git, sandboxes, settings.budget.gate_seconds, known_secrets(git, settings))
         try:
@@ -178,6 +180,21 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
         except TROUBLE as error:
             checks = _failed("checks", error, "Correct that, and commit.")
         yield checks._replace(found=gate.secrets.redact(checks.found))
+        if checks.status == "ok":
+            yield await _own_tests(gate, home.tip())
+
+
+async def _own_tests(gate: Gate, tip: Project) -> Finding:
+    try:
+        baseline, _ = await gate.measure_baseline(tip)
+    except TROUBLE as error:
+        return _failed("tests", error, "Correct that, and commit.")
+    if baseline.problem:
+        return Finding("tests", "failed", baseline.figures(), baseline.problem)
+    status: Literal["ok", "skipped"] = "ok" if baseline.passed else "skipped"
+    return Finding(
+        "tests", status, baseline.text() or "The project has no tests beside its features' checks."
+    )
 
 
 async def _checks(gate: Gate, tip: Project) -> Finding:
@@ -187,7 +204,8 @@ async def _checks(gate: Gate, tip: Project) -> Finding:
     count, checks, setup = counted(len(tip.features), "feature"), tip.checks, tip.layout.setup
     if not checks.runners:
         return failed("No runner is set.", "", "Add a [[checks.runners]] to overnight.toml, and commit.")
-    async with gate.bench(tip, tip.commit) as bench:
+    async with gate.sandboxes.open(tip.commit, landed=tip.commit) as box:
+        bench = Bench(box, checks, gate.seconds)
         if (output := await bench.prepare()) is not None:
             mend = f"Mend what it reports, try it with `bash {setup}`, and commit."
             return failed(f"{setup} or a service fails.", output, mend)

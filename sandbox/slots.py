@@ -88,6 +88,7 @@ class Slot:
             config.write("[core]\ncheckStat = minimal\n")  # Owners and inodes may look different inside.
         (view / "objects/info/alternates").write_bytes(os.fsencode(objects + "\n"))
         shutil.copy2(self.path / "git/index", view)
+        shutil.copy(self.path / "git/info/attributes", view / "info")
         if shallow:
             (view / "shallow").write_text("".join(f"{each}\n" for each in shallow))
         files.remove(self.path / "repo/.git")

@@ -27,6 +27,7 @@ def init(
 
     Works in an empty folder or an existing repository. Example: `overnight init spec.md`
     """
+    from gate.baseline import Baseline
     from initializer.importers import import_features
     from initializer.rounds import Failure
     from overnight.bootstrap import bootstrap, spec_from
@@ -46,6 +47,8 @@ def init(
     if isinstance(made, Failure):
         live.say(f"{made.reason}\nNothing was initialised.")
         raise typer.Exit(NEEDS_A_PERSON)
+    if (baseline := Baseline.load(made.git.state)) and baseline.text():
+        live.say(baseline.text())
     source_of_spec = file if file and file.is_file() else made.layout.spec
     live.say(
         f"The list is {made.layout.features}, on {remembered_branch(made.git)}. "

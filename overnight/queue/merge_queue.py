@@ -10,6 +10,7 @@ from itertools import pairwise
 from coding_agent.job import Job, Outcome
 from gate.claim import Case
 from gate.gate import Ruling
+from gate.hooks import hook_fault
 from gate.project import Project
 from gate.text import few
 from overnight.queue.commits import landing
@@ -76,6 +77,13 @@ class Queue:
         if not batch:
             return
         ruling = await self.keeper.gate.examine(tip, [ticket.outcome.work for ticket in batch], stack[-1])
+        # A session's hook saw its own candidate, but not what other work has made of it.
+        rebased = (
+            Project.at(self.git, stack[-1]).content
+            != Project.at(self.git, batch[0].outcome.work.candidate).content
+        )
+        if ruling.green and rebased and (fault := await hook_fault(self.keeper.gate, tip, stack[-1])):
+            ruling.faults.append(fault)
         if ruling.green:
             self._fast_forward(tip, batch, stack, ruling)
             return

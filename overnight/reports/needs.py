@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from gate.baseline import Baseline
 from gate.features import Feature
 from gate.withdrawal import awaited, drop_command
 from overnight.exits import INTERRUPTED
@@ -18,7 +19,7 @@ AMENDMENTS_STAY = timedelta(days=7)
 
 
 class Need(BaseModel):
-    kind: Literal["run", "spec", "question", "approval", "blocked", "amendment"]
+    kind: Literal["run", "tests", "spec", "question", "approval", "blocked", "amendment"]
     id: str
     name: str
     text: str
@@ -34,13 +35,20 @@ def needs(ledger: Ledger, night: Night | None) -> list[Need]:
     found = [_blocked(ledger, feature, waiting.get(feature.id, 0)) for feature in blocked]
     found.sort(key=lambda need: (need.kind == "blocked", -need.holds_up))
     week = datetime.now(UTC) - AMENDMENTS_STAY
-    return [*_stopped(night), *found, *_amendments(ledger, min(week, night.started) if night else week)]
+    tests = list(_unfit_suite(ledger))
+    stopped = [need for need in _stopped(night) if all(need.text != other.text for other in tests)]
+    return [*tests, *stopped, *found, *_amendments(ledger, min(week, night.started) if night else week)]
 
 
 def stale_spec(ledger: Ledger) -> Iterator[Need]:
     if not ledger.damaged and spec_changed(ledger.home):
         text = "No run builds the change until the list is planned again."
         yield Need(kind="spec", id="", name="", text=text, command="overnight replan")
+
+
+def _unfit_suite(ledger: Ledger) -> Iterator[Need]:
+    if (baseline := Baseline.load(ledger.git.state)) and baseline.problem:
+        yield Need(kind="tests", id="", name="", text=baseline.text(), command="overnight doctor")
 
 
 def _stopped(night: Night | None) -> Iterator[Need]:

@@ -5,6 +5,7 @@ from overnight.words import counted, dollars, duration
 
 NEEDS = {
     "run": "The last run stopped",
+    "tests": "Your tests can't guard the project",
     "spec": "The spec has changed",
     "question": "Question",
     "approval": "Approval",

@@ -20,7 +20,7 @@ from gate.text import line
 from sandbox.disk import save
 from sandbox.errors import BadInput, MachineFault
 
-PRECEDENCE = ("candidate", "fatal", "paused", "returned", "fault", "question", "failed")
+PRECEDENCE = ("candidate", "fatal", "paused", "returned", "fault", "postponed", "question", "failed")
 """Which kind of outcome speaks for all. So an attempt is charged only once every session has failed."""
 Outcomes = dict[str, Outcome]
 """By session."""

@@ -50,7 +50,7 @@ async def night(
     """
     scope = checked(scope, home.tip())
     teller, purse, shop = Teller(home, live), Purse(home.settings.budget.run_usd, until, parent), None
-    with only_run(home.git.state), awake():
+    with only_run(home.git.state), awake(teller.notice):
         try:
             async with open_workshop(home.git, home.settings, purse, teller.listen) as shop:
                 stopped, status = await _work(home, shop, scope, teller, opening)

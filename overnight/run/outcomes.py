@@ -45,7 +45,7 @@ class Outcomes:
             await self._submit(job, outcome)
         elif outcome.kind == "planned":
             self._park(job, outcome, [PLAN])
-        elif outcome.kind == "returned":
+        elif outcome.kind in ("returned", "postponed"):
             self._send_back(job, outcome, outcome.reason)
         else:
             self._end(job, outcome)
@@ -97,6 +97,10 @@ class Outcomes:
         reason = line(self.shop.gate.secrets.redact(reason))
         again = {"session": new_session(), "work": outcome.work, "returns": returns}
         self.backlog.put(job.model_copy(update=again))
+        if outcome.kind == "postponed":
+            self.setbacks.postponed.add(id)
+            notice = f"{id} waits for the next run, at no cost of an attempt:\n{outcome.reason}"
+            return self.summary.notices.append(self.shop.gate.secrets.redact(notice))
         self.say(f"{id} goes back to Verify: {reason}")
         if returns % MOST_RETURNS == 0:
             self.setbacks.postponed.add(id)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from gate.errors import MissingEvidence
 from gate.gate import Gate, setup_failure
-from gate.judge import Demands
+from gate.judge import Demands, not_passed
 from gate.project import Project
+from gate.testing import TestRun
 
 
 @dataclass(frozen=True)
@@ -13,26 +14,25 @@ class Breakage:
     before: Project
     culprit: Project
     tests: list[str]
-    output: str
+    run: TestRun
 
 
 class Suite:
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
-        self._runs: dict[str, tuple[list[str], str]] = {}
+        self._runs: dict[str, TestRun] = {}
 
-    async def lost(self, project: Project, tests: list[str]) -> tuple[list[str], str]:
-        """Those of these tests that don't pass there, even when tried again, and what the suite printed."""
+    async def lost(self, project: Project, tests: list[str]) -> tuple[list[str], TestRun]:
+        """Those of these tests that don't pass there, even when tried again, and the suite's run."""
         if project.content not in self._runs:
             evidence = await self.gate.gather(project, Demands(checks={}, suite=tests))
             if evidence.timeout:
                 raise MissingEvidence(evidence.timeout.text, evidence.timeout.output)
             if not (ran := evidence.suite):
                 raise setup_failure(project, evidence.unready or "")
-            passed = [test for test, result in ran.tests.items() if result == "passed"]
-            self._runs[project.content] = passed, ran.output
-        passed, output = self._runs[project.content]
-        return sorted(set(tests) - set(passed)), output
+            self._runs[project.content] = ran
+        run = self._runs[project.content]
+        return sorted(not_passed(tests, run)), run
 
     async def bisect(self, commits: list[Project], tests: list[str]) -> Breakage:
         """All these tests pass on the first commit, and some don't on the last."""

@@ -1,19 +1,16 @@
 """A slow `suite`, run once a night. The commit that broke it is found, and then repaired or reverted."""
 
-import re
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from gate.features import Feature, next_id, without
-from gate.layout import CHANGES
 from gate.merging import combine
 from gate.progress import Note
 from gate.project import Project
 from gate.proofs import proof_path
 from gate.records import Change, replacing
+from gate.released import excused, released_by_landing
 from gate.text import few
 from harness.digest import digest
-from overnight.queue.change_record import Heading, read_sections
 from overnight.run.dispatch import Run
 from overnight.steer.changes import used_ids
 from overnight.upkeep.bisection import Breakage, Suite
@@ -54,7 +51,8 @@ async def _mend(run: Run, suite: Suite, found: Breakage) -> bool:
     """False if it has to wait for the next run."""
     culprit, tip = found.culprit, run.branch.tip()
     [id] = _features(tip, "-1", culprit.commit)[:1] or [""]
-    tests = [test for test in found.tests if not (id and _released(found, id, test))]
+    released = released_by_landing(found.before, culprit, id, found.tests) if id else []
+    tests = sorted(set(found.tests) - excused(released, found.run))
     if not tests:
         return True
     found, broke = replace(found, tests=tests), f"broke the project's own suite: {few(tests, 5)}."
@@ -79,23 +77,12 @@ async def _mend(run: Run, suite: Suite, found: Breakage) -> bool:
     return True
 
 
-def _released(found: Breakage, id: str, test: str) -> bool:
-    """As in the gate, a test may go if it was this feature's own, or its file was amended in the open."""
-    earlier = found.before.stored_proofs.get(id)
-    if earlier and any(test in check.tests for check in earlier.checks.values()):
-        return True
-    path = f"{CHANGES}/{id}.md"
-    record = found.culprit.text(path).removeprefix(found.before.text(path).strip())
-    amended = dict(read_sections(record)).get(Heading.AMENDED, "")
-    return any(PurePosixPath(file).stem in test for file in re.findall(r"^- (.+?): ", amended, re.MULTILINE))
-
-
 def _file_repair(run: Run, found: Breakage, id: str) -> str:
     name = f"Repair the suite after {id}"
     goal = f"These tests of the project's own suite pass again, unweakened: {few(found.tests, 30)}."
     notes = (
         f"Commit {found.culprit.commit[:12]} broke them. The gate does not run the suite, so run them "
-        f"yourself. `{found.culprit.checks.suite}` printed:\n{digest(found.output, 3000)}"
+        f"yourself. `{found.culprit.checks.suite}` printed:\n{digest(found.run.output, 3000)}"
     )
 
     def filed(tip: Project) -> str | None:
@@ -126,7 +113,7 @@ async def _revert(run: Run, suite: Suite, found: Breakage, id: str, chore: str) 
         return False
     why = f"It was reverted, as it broke these tests of the project's own suite: {few(found.tests)}."
     feature = tip.features[id].but(passes=False, blocked=why)
-    text = f"{why}\nIts work was commit {found.culprit.commit[:12]}.\n{digest(found.output, 1500)}"
+    text = f"{why}\nIts work was commit {found.culprit.commit[:12]}.\n{digest(found.run.output, 1500)}"
     change = Change(
         f"Revert {id}: {feature.name}",
         why,

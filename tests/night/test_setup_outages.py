@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.model_server import call
+from tests.model_server import bad_key, call
 from tests.night.rig import once
 
 
@@ -41,6 +41,18 @@ def test_an_agent_that_gives_up_during_an_outage_is_charged_no_attempt(world, in
     index.status = 200
     world.run()
     assert (world.passing(), world.trailers("Attempted")) == (["F001"], [])
+
+
+def test_a_paused_session_waits_out_an_outage_and_then_resumes(world, index):
+    world.model.on("Execute", once(bad_key))
+    world.run(status=3)
+    world.server.requests.clear()
+    index.status = 503
+    assert "503" in world.run(status=3).out
+    assert world.server.requests == []
+    index.status = 200
+    world.run()
+    assert (world.passing(), world.prompts("Plan F001")) == (["F001"], [])
 
 
 def test_an_agent_that_breaks_the_setup_itself_is_charged(world, index):

@@ -45,3 +45,14 @@ def test_a_test_that_was_removed_in_the_open_may_go(slow):
     slow.model.on("Execute F002", [amend, BREAK[0] + bash("rm own/green.sh")])
     assert "broke" not in slow.run("--feature", "F002").out
     assert slow.passing(WORK) == ["F002"]
+
+
+@pytest.mark.parametrize("edit", ["echo true > own/user.sh", "echo 'grep -q other lib' > own/user.sh"])
+def test_an_amendment_excuses_neither_another_file_nor_its_own_failing_test(world, edit):
+    tests = {f"own/{name}.sh": "grep -q sound lib\n" for name in ("user", "user_admin")}
+    existing(world, {"lib": "sound\n", **tests}).init(suite=SUITE, suite_nightly=True)
+    amend = call("amend_check", path="own/user.sh", reason="The spec changes it.")
+    world.model.on("Execute F001", amend + bash(f"mkdir app; echo 1 > app/f001; echo broken > lib; {edit}"))
+    world.model.on("Execute F002", write("lib", "sound and other\n"))
+    broken = "checks::user_admin" if "true" in edit else "checks::user, checks::user_admin"
+    assert f"F001 broke the project's own suite: {broken}. F002 repaired it." in world.run().out

@@ -7,7 +7,9 @@ import pytest
 
 from gate.inspection import SANDBOX_PATH
 from tests.steering.rig import WORK, existing
+from tests.steering.test_hooks import install
 from tests.toy import Shell, bash, feature, write
+from tests.trust.test_queue import together
 
 CODE = write(*Shell.code("F001"))
 BOM = b"\xef\xbb\xbf"
@@ -95,6 +97,33 @@ def test_what_no_commit_may_hold_goes_back_to_the_agent(world):
     ):
         assert cause in told
     assert world.passing() == ["F001"] and password not in told
+
+
+def test_a_filtered_file_waits_for_the_person_at_no_cost_of_an_attempt(world):
+    world.init().commit({".gitattributes": "*.png filter=lfs\n"})
+    world.model.on("Execute", CODE + write("logo.png", "A picture.\n"))
+    world.run(status=3)
+    asked = world.features()["F001"]
+    assert "Can you commit logo.png" in asked["blocked"] and not asked.get("attempts")
+    [copy] = world.repo.glob(".git/overnight/unfiltered/*/logo.png")
+    assert copy.read_text() == "A picture.\n"
+
+
+def test_the_agent_is_told_that_its_source_is_ignored(world):
+    world.init(files={".gitignore": "app/\n"}).model.on("Verify", bash("rm .gitignore"))
+    world.run()
+    assert (
+        "ignored by git, so they are not in the clean checkout: app/f001" in world.prompts("Verify F001")[0]
+    )
+
+
+def test_the_hook_judges_a_rebased_tree(world):
+    world.init(feature(1), feature(2))
+    install(world, "[ ! -e app/f001 ] || [ ! -e app/f002 ] || [ -e app/index ]")
+    together(world, 2)
+    world.model.on("Verify", write("app/index", "Both.\n"))
+    world.overnight("run")
+    assert world.passing() == ["F001", "F002"] and world.read("app/index") == "Both."
 
 
 def test_a_committed_key_may_be_moved_and_copied_but_not_replaced(world):

@@ -41,11 +41,15 @@ def test_it_runs_only_after_a_green_gate_and_its_edits_are_discarded(world):
     assert "litter" not in world.git("ls-files")
 
 
-def test_no_verdict_is_a_rejection(world):
+def test_without_a_verdict_nothing_lands_and_no_attempt_is_charged(world):
     world.init().model.on("Review", say("Looks good to me."))
-    world.run("--sessions", "1", status=3)
-    assert "gave no verdict" in world.prompts("Verify F001")[0]
-    assert world.passing() == []
+    assert "gave no verdict" in world.run(status=3).out
+    assert (world.passing(), len(world.prompts("Review F001"))) == ([], 2)
+
+    world.model.on("Review", None)
+    world.run()
+    assert (world.passing(), world.trailers("Attempted")) == (["F001"], [])
+    assert len(world.prompts("Plan F001")) == 1
 
 
 def test_rejections_end_and_become_the_lesson(world):

@@ -18,7 +18,7 @@ def doctor(world, *arguments, status=3, env=None):
     assert report["ok"] == (status == 0)
     assert all(bool(each["mend"]) == (each["status"] == "failed") for each in report["checks"])
     checks = {each["check"]: each for each in report["checks"]}
-    assert list(checks) == ["git", "settings", "model", "key", "price", "sandbox", "image", "checks"]
+    assert list(checks) == ["git", "settings", "model", "key", "price", "sandbox", "image", "checks", "tests"]
     return checks
 
 
