@@ -38,8 +38,7 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
         note for note in read_notes(progress, feature.id) if note.what in ("failed", "asked", "reopened")
     ]
     if lessons:  # They name the commits of earlier attempts.
-        attempts = base.git("for-each-ref", "--format=%(objectname)", f"{ATTEMPTS}/{feature.id}/")
-        await desk.shop.gate.sandboxes.show(attempts.split())
+        await desk.shop.gate.sandboxes.show(_attempts(base, feature))
     recent = [note for note in read_notes(progress[-PROGRESS_TAIL:]) if note.feature != feature.id]
     dependents = [other for other in base.features.values() if feature.id in other.depends_on]
     particular = prompt(
@@ -59,6 +58,12 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
         lessons=[f"{note.what}: {clip(note.text, 2500)}" for note in lessons[-3:]],
     )
     return [await project_overview(desk.shop, base, box), particular]
+
+
+def _attempts(base: Project, feature: Feature) -> list[str]:
+    """The commits of earlier attempts, except those made on commits that a person has since removed."""
+    commits = base.git("for-each-ref", "--format=%(objectname)", f"{ATTEMPTS}/{feature.id}/").split()
+    return [commit for commit in commits if base.git.contains(base.commit, f"{commit}^")]
 
 
 async def project_overview(shop: Workshop, base: Project, box: Sandbox, *, author: bool = True) -> str:

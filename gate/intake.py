@@ -1,24 +1,28 @@
 """Taking the base branch's new commits into the work branch."""
 
+from gate.base import base_commit as base_commit
+from gate.base import last_merged, remember_taken
 from gate.land import Branch
 from gate.merging import combine
 from gate.progress import Note
 from gate.project import Project
+from gate.rebuild import rebuild
 from gate.records import Change
+from gate.refs import current_name
 from gate.text import few
-from sandbox.git import Git
-
-
-def base_commit(git: Git, base: str) -> str | None:
-    return git.resolve(f"refs/heads/{base}") or git.resolve(f"refs/remotes/origin/{base}")
 
 
 def take_in(branch: Branch, base: str) -> None:
     """The result waits as pending, to be audited before it is delivered."""
-    git, tip = branch.git, branch.tip()
-    commit = base_commit(git, base)
-    fork = commit and git.ask("merge-base", tip.commit, commit)
-    if not commit or not fork or fork == commit:
+    git, base = branch.git, current_name(branch.git, base)
+    if base == branch.name or not (commit := base_commit(git, base)):
+        return
+    rebuild(branch, base)
+    tip = branch.tip()
+    if not (fork := git.ask("merge-base", tip.commit, commit)):
+        return
+    remember_taken(git, commit)
+    if fork == commit:
         return
     if fork == tip.commit:
         branch.stage(tip, Project.at(git, commit))
@@ -34,10 +38,9 @@ def take_in(branch: Branch, base: str) -> None:
 
 
 def _shared(tip: Project, base: str, fork: str) -> str:
-    """A commit with all that both sides have had. After a squash only the progress file tells."""
-    git, path = tip.git, tip.layout.progress
-    ours = dict(_versions(git, path, "--first-parent", tip.commit, f"^{base}"))
-    squashed = next((ours[blob] for blob, _ in _versions(git, path, base, f"^{fork}") if blob in ours), None)
+    """A commit with all that both sides have had."""
+    git = tip.git
+    squashed = last_merged(tip, ["--first-parent", tip.commit, f"^{base}"], [base, f"^{fork}"])
     if squashed is None:
         return fork
     if git.contains(squashed, fork):
@@ -45,11 +48,3 @@ def _shared(tip: Project, base: str, fork: str) -> str:
     # What was taken in after that commit is shared too.
     tree, _ = combine(git, git("merge-base", squashed, fork), fork, squashed)
     return git.commit(tree, [fork], "What both sides have had")
-
-
-def _versions(git: Git, path: str, *span: str) -> list[tuple[str, str]]:
-    """Each blob that this file has been, with the commit that made it so, newest first."""
-    commits = git("rev-list", *span, "--", path).split()
-    names = "".join(f"{commit}:{path}\n" for commit in commits).encode()
-    blobs = git("cat-file", "--batch-check=%(objectname)", input=names).split("\n") if commits else []
-    return list(zip(blobs, commits, strict=True))

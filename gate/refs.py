@@ -1,24 +1,85 @@
 """The refs that say what has landed. Reading them changes nothing."""
 
+import re
+from dataclasses import dataclass
+from urllib.parse import quote
+
 from sandbox.git import Git
 
-PENDING = "refs/heads/overnight/pending"
-PENDING_BASE = "refs/overnight/pending-base"
-ATTEMPTS = "refs/overnight/attempts"
+OWN = "refs/overnight"
+ATTEMPTS = f"{OWN}/attempts"
+REPLACED = f"{OWN}/replaced"
+"""The commit of the work branch that what is pending was rebuilt from, and is to replace."""
+PENDING_BRANCHES = {
+    "refs/heads/overnight/pending": f"{OWN}/pending-base",
+    "refs/heads/overnight-pending": f"{OWN}/second-pending-base",
+}
+"""Each with the ref that says where it started. Without that ref, a branch of this name is a person's."""
+RENAME = re.compile(r"refs/heads/(\S+)@\{\d+\} Branch: renamed refs/heads/(\S+) to refs/heads/(\S+)")
 
 
-def refs_of(git: Git, branch: str) -> dict[str, str]:
-    """The branch, what is pending for it, and the commit from which that started: those that exist."""
-    wanted = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", PENDING, PENDING_BASE)
+@dataclass(frozen=True)
+class Pending:
+    """Landed commits that the work branch does not have yet."""
+
+    ref: str
+    commit: str
+    start: str
+
+    @property
+    def name(self) -> str:
+        return self.ref.removeprefix("refs/heads/")
+
+
+@dataclass(frozen=True)
+class Refs:
+    """Where a work branch stands."""
+
+    local: str | None
+    remote: str | None
+    backup: str | None
+    pending: Pending | None
+    replaced: str | None
+
+
+def backup_ref(branch: str) -> str:
+    """It follows the work branch, so that deleting the branch loses no landed work."""
+    return f"{OWN}/landed/{quote(branch, safe='')}"
+
+
+def refs_of(git: Git, branch: str) -> Refs:
+    local, remote, backup = f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", backup_ref(branch)
+    wanted = (local, remote, backup, REPLACED, *PENDING_BRANCHES, *PENDING_BRANCHES.values())
     rows = git("for-each-ref", "--format=%(refname) %(objectname)", *wanted).splitlines()
-    return {ref: commit for ref, _, commit in (row.partition(" ") for row in rows)}
+    found = {ref: commit for ref, _, commit in (row.partition(" ") for row in rows)}
+    pending = (
+        Pending(ref, found[ref], found[start])
+        for ref, start in PENDING_BRANCHES.items()
+        if ref in found and start in found
+    )
+    return Refs(
+        found.get(local), found.get(remote), found.get(backup), next(pending, None), found.get(REPLACED)
+    )
 
 
 def tip_of(git: Git, branch: str) -> str | None:
     """The branch's newest landed commit, delivered or not. A fresh clone may have it only from its origin."""
     refs = refs_of(git, branch)
-    own = refs.get(f"refs/heads/{branch}") or refs.get(f"refs/remotes/origin/{branch}")
-    return own and refs.get(PENDING, own)
+    own = refs.local or refs.remote
+    return own and (refs.pending.commit if refs.pending else own)
+
+
+def current_name(git: Git, branch: str) -> str:
+    """What a branch is called now. git records each rename in the branch's reflog."""
+    if git.resolve(f"refs/heads/{branch}"):
+        return branch
+    log = git.ask("log", "--walk-reflogs", "--branches", "--grep-reflog=^Branch: renamed", "--format=%gD %gs")
+    # With `--branches`, git leaves out the start of each name.
+    rows = (f"refs/heads/{row.removeprefix('refs/heads/')}" for row in (log or "").splitlines())
+    renames = [found.groups() for row in rows if (found := RENAME.fullmatch(row))]
+    # A copy of a branch has its reflog too, but was never renamed to its own name.
+    renamed = {holder for holder, _, new in renames if holder == new}
+    return next((holder for holder, old, _ in renames if old == branch and holder in renamed), branch)
 
 
 def checked_out(git: Git) -> str | None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from gate.base import base_commit, has_all_work
 from gate.layout import SETTINGS
 from gate.project import Project
-from gate.refs import checked_out, tip_of
+from gate.refs import checked_out, current_name, refs_of, tip_of
 from overnight.settings import Settings, load
 from sandbox.errors import BadInput
 from sandbox.git import Git
@@ -34,16 +35,18 @@ class Home:
         """None if the repository is not initialised."""
         settings = load(local := checked_out_settings(git), flags)
         current = checked_out(git)
-        # A work branch that was merged and deleted starts again from its base. A renamed one is checked out.
         named = settings.branch or remembered_branch(git)
-        for branch, base in ((named, settings.base), (WORK_BRANCH, None), (current, None)):
-            tip = branch and (tip_of(git, branch) or (base and tip_of(git, base)))
+        for name, base in ((named, settings.base), (WORK_BRANCH, None), (current, None)):
+            branch = name and current_name(git, name)
+            tip = branch and _landed(git, branch, base)
             if branch and tip and Project.at(git, tip).initialised:
                 if branch != current or not local:
                     stored = load(git.blobs([f"{tip}:{SETTINGS}"])[0], flags)
                     # A file that the person wrote before `init` doesn't know the base yet.
                     base = settings.base or stored.base
                     settings = settings.model_copy(update={"base": base}) if local else stored
+                if settings.base:
+                    settings = settings.model_copy(update={"base": current_name(git, settings.base)})
                 return cls(git, settings, branch)
         if local and named and (head := git.resolve("HEAD")) and Project.at(git, head).initialised:
             return cls(git, settings, named)
@@ -51,14 +54,26 @@ class Home:
 
     def tip(self) -> Project:
         """The newest landed commit. A clone that has no branch at all, as in CI, has it checked out."""
-        base = self.settings.base
-        commit = tip_of(self.git, self.branch) or (base and tip_of(self.git, base))
+        commit = _landed(self.git, self.branch, self.settings.base)
         return Project.at(self.git, commit or self.git("rev-parse", "HEAD"))
 
     def uncommitted(self, path: str) -> str | None:
         """A warning, if the person has changed this file and not committed it."""
         changed = self.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", path)
         return f"Uncommitted changes to {path} don't count. Commit them to be heard." if changed else None
+
+
+def _landed(git: Git, branch: str, base: str | None) -> str | None:
+    """A work branch that was deleted starts again from its base, unless that would lose landed work."""
+    refs = refs_of(git, branch)
+    if refs.local:
+        return refs.pending.commit if refs.pending else refs.local
+    start = base and base_commit(git, base)
+    if backup := refs.backup:
+        merged = start and has_all_work(Project.at(git, backup), start)
+        if not merged and (not refs.remote or git.contains(backup, refs.remote)):
+            return refs.pending.commit if refs.pending else backup
+    return tip_of(git, branch) or start
 
 
 def checked_out_settings(git: Git) -> bytes | None:

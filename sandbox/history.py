@@ -17,6 +17,8 @@ from sandbox.private_git import PrivateGit, make_git_folder
 DEPTH = 10_000
 RECENT = 20
 MOST_PACKS = 50
+REWRITTEN = "rewritten"
+"""The local file that changes whenever commits are taken out of the branch's history. It says why."""
 PACK = (
     *("-c", "core.fsync=none", "pack-objects", "--revs", "-q", "--non-empty"),
     *("--window=0", "--compression=1", "--missing=allow-any"),
@@ -32,6 +34,7 @@ class History:
         self._folder = Path()
         self._held: IO[bytes] | None = None
         self._opened: list[str] = []
+        self._rewritten = slots.note(git.state / REWRITTEN)
         self.shallow: frozenset[str] = frozenset()
 
     @property
@@ -55,6 +58,9 @@ class History:
 
     def add(self, commit: str) -> None:
         with self._turn:
+            if (rewritten := slots.note(self._git.state / REWRITTEN)) != self._rewritten:
+                self._rewritten, self._opened, self.shallow = rewritten, [], frozenset()
+                files.empty(self.objects / "pack")
             if commit not in self._opened:
                 self._copy(commit)
                 self._opened.append(commit)

@@ -88,9 +88,11 @@ def report(
     if out or not as_json:
         from overnight.reports.page import page
 
-        out = out or ledger.git.state / "report.html"
         html = page(ledger, found)
         try:
+            if out and out.is_file() and not _may_replace(out):
+                raise BadInput(f"{out} exists, and is not a report of Overnight's. Name another file.")
+            out = out or ledger.git.state / "report.html"
             out.parent.mkdir(parents=True, exist_ok=True)
             out.write_text(html, "utf-8")
         except OSError as error:
@@ -117,6 +119,13 @@ def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
     git = Git.find(folder)
     state = git.state if git and is_running(git.state) else Home.open(folder).git.state
     watch.watch_json(state) if as_json else watch.watch(state)
+
+
+def _may_replace(path: Path) -> bool:
+    """Whether the file is empty, or an earlier report."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    return not start or " · Overnight</title>".encode() in start
 
 
 def _open(folder: Path) -> "Ledger":

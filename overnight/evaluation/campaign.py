@@ -94,7 +94,7 @@ class Campaign:
         path = self.store.folder / "tests" / f"{task.name}-{task.digest[:16]}.txt"
         if not path.exists():
             self.tell(f"Trying the hidden tests of {task.name}.")
-            tests = await expected_tests(task, self.arms[0].settings(task), self.store.folder / "reference")
+            tests = await expected_tests(task, self.arms[0].settings(task), self.store.folder)
             save(path, "".join(f"{test}\n" for test in tests))
         return path.read_bytes().decode().split("\n")[:-1]
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shlex
+import tempfile
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -50,11 +51,11 @@ async def score(task: Task, git: Git, commit: str | None, settings: Settings) ->
     return Score(passed=sorted(passed), failed=sorted(failed), trouble=trouble), output
 
 
-async def expected_tests(task: Task, settings: Settings, scratch: Path) -> list[str]:
+async def expected_tests(task: Task, settings: Settings, parent: Path) -> list[str]:
     """The hidden tests' ids. The reference solution must pass them here, before any money is spent."""
-    files.remove(scratch)
-    git = task.repository(scratch, "start", "solution")
+    scratch = Path(tempfile.mkdtemp(prefix="reference-", dir=parent))
     try:
+        git = task.repository(scratch / "repo", "start", "solution")
         found, output = await score(task, git, git.resolve("HEAD"), settings)
     finally:
         files.remove(scratch)

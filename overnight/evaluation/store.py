@@ -22,13 +22,15 @@ class Store:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        trials = self.folder / "trials"
-        if self.folder.is_file() or (not trials.is_dir() and any(self.folder.glob("*"))):
+        trials, lock = self.folder / "trials", self.folder / "lock"
+        ours = trials.is_dir() and (lock.is_file() or any(trials.glob("*/*/conditions.json")))
+        if self.folder.is_file() or not (ours or all(path == trials for path in self.folder.rglob("*"))):
             raise BadInput(f"{self.folder} holds other things than results. Give `--out` a new folder.")
         trials.mkdir(parents=True, exist_ok=True)
+        lock.touch()
         if not (self.folder / ".gitignore").exists():
             save(self.folder / ".gitignore", "*\n")
-        with holding(self.folder / "lock", f"Another evaluation is running in {self.folder}."):
+        with holding(lock, f"Another evaluation is running in {self.folder}."):
             yield
 
     def place(self, arm: str, task: str) -> Path:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from gate.project import Project
 from gate.text import few
+from overnight.branch_problems import deleted_branch
 from overnight.home import Home
 from overnight.run.aftermath import NO_APPRISE
 from overnight.run.dispatch import Scope
@@ -26,6 +27,7 @@ def checked(scope: Scope, tip: Project) -> Scope:
 
 
 def warnings(home: Home) -> Iterator[str]:
+    yield from deleted_branch(home)
     if spec_changed(home):
         yield "The spec has changed since the last plan. `overnight replan` brings the list up to date."
     if warning := home.uncommitted(home.tip().layout.features):

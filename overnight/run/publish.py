@@ -5,9 +5,11 @@ import os
 import re
 import subprocess
 
-from gate.intake import base_commit
-from gate.secrets import Secrets, known_values
+from gate.base import base_commit
+from gate.secrets import Secrets
 from gate.text import clip, line, plain
+from overnight.branch_problems import is_stale, pushed_before_rewrite
+from overnight.equipment import known_secrets
 from overnight.exits import INTERRUPTED, NEEDS_A_PERSON
 from overnight.home import Home
 from overnight.run.summary import Summary
@@ -23,51 +25,98 @@ def publish(home: Home, summary: Summary, *, pull_request: bool) -> None:
     """What came of it is added to the summary."""
     if summary.status == INTERRUPTED:
         return
-    secrets, step = Secrets(known_values(home.git.root)), "The push"
+    secrets, step = known_secrets(home.git, home.settings), "The push"
     body = _inert(secrets.redact(summary.text()))
     try:
-        summary.notices.append(f"Pushed {home.branch} to {_push(home.git, home.branch)}.")
+        remote = _remote(home.git, home.branch)
+        _push(home, remote, secrets)
+        summary.notices.append(f"Pushed {home.branch} to {remote}.")
         if pull_request:
             step = "The pull request"
-            summary.notices.append(f"Pull request: {_pull_request(home, summary, body)}")
+            summary.notices.append(f"Pull request: {_pull_request(home, remote, summary, body)}")
     except MachineFault as error:
         why = line(secrets.redact(str(error)), 600)
         summary.notices.append(f"{step} failed, and the work is safe on {home.branch}: {why}")
         summary.status = summary.status or NEEDS_A_PERSON
 
 
-def _push(git: Git, branch: str) -> str:
+def _remote(git: Git, branch: str) -> str:
     remotes = git("remote").split()
     keys = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
-    named = [*(git.ask("config", key) for key in keys), "origin", *remotes * (len(remotes) == 1)]
+    named = [*(git.ask("config", key) for key in keys), "origin", *(remotes if len(remotes) == 1 else ())]
     if not (remote := next((name for name in named if name in remotes), None)):
         raise MachineFault("there is no remote named origin. Add one with `git remote add origin URL`.")
-    ref = f"refs/heads/{branch}"
-    _upload_large_files(git, remote, ref)
+    return remote
+
+
+def _push(home: Home, remote: str, secrets: Secrets) -> None:
+    """The commit that was checked is the one that is pushed, even if the branch moves meanwhile."""
+    git, ref = home.git, f"refs/heads/{home.branch}"
+    commit = git("rev-parse", "--verify", ref)
+    _refuse_secrets(home, remote, commit, secrets)
+    _refuse_removed(home, remote, commit)
+    if _upload_large_files(git, remote, ref):  # That may have taken many minutes.
+        _refuse_removed(home, remote, commit)
     done = git.attempt(
-        "push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", remote, f"{ref}:{ref}"
+        "push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", remote, f"{commit}:{ref}"
     )
     if done.returncode:
         said = " ".join(row for row in decode(done.stderr).splitlines() if not row.startswith("hint:"))
         behind = "fetch first" in said or "non-fast-forward" in said
         raise MachineFault(f"{remote} has commits that it lacks. Pull them, then push." if behind else said)
-    return remote
 
 
-def _upload_large_files(git: Git, remote: str, ref: str) -> None:
+def _refuse_removed(home: Home, remote: str, commit: str) -> None:
+    if is_stale(home, commit):
+        raise MachineFault(
+            f"it still has commits that were removed from {home.settings.base}. "
+            "The next run rebuilds it without them, unless uncommitted work in its checkout is in the way."
+        )
+    if advice := pushed_before_rewrite(home, remote):
+        raise MachineFault(advice)
+
+
+def _refuse_secrets(home: Home, remote: str, commit: str, secrets: Secrets) -> None:
+    """A value may have become a known secret since the gate saw it. Overnight's commits write progress."""
+    git, progress = home.git, home.tip().layout.progress
+    unpushed = (commit, "--not", f"--remotes={remote}")
+    for each in git("rev-list", "--no-merges", "--full-history", *unpushed, "--", progress).split():
+        patch = git(
+            "diff-tree", "--root", "-r", "-M", "-U0", "--text", "--no-ext-diff", "--no-textconv", each
+        )
+        added = (row[1:] for row in patch.split("\n") if row.startswith("+"))
+        text = "\n".join([git("log", "-1", "--format=%B", each), *added])
+        if secrets.redact_known(text) != text:
+            raise MachineFault(
+                f"the commit {each[:12]} holds one of your secrets. Take it out of that commit, "
+                f"as with `git rebase -i {each[:12]}^`, or replace the secret with a new one."
+            )
+
+
+def _upload_large_files(git: Git, remote: str, ref: str) -> bool:
     """Do the work of Git LFS's `pre-push` hook, as no hook runs, if this clone holds any of its content."""
     store = git.common / (git.ask("config", "lfs.storage") or "lfs") / "objects"
     if not any(store.glob("*/*/*")):
-        return
+        return False
     done = git.attempt("lfs", "push", remote, ref, timeout=LFS_SECONDS)
     if done.returncode:
         said = decode(done.stderr or done.stdout)
         raise MachineFault(f"Git LFS could not upload its files. Try `git lfs push {remote} {ref}`. {said}")
+    return True
 
 
-def _pull_request(home: Home, summary: Summary, body: str) -> str:
+def _is_default(git: Git, remote: str, branch: str) -> bool:
+    """Whether this is the remote's default branch, or its only one."""
+    rows = git("ls-remote", "--symref", remote, "HEAD", "refs/heads/*").splitlines()
+    others = {row.split()[-1] for row in rows} - {"HEAD", f"refs/heads/{branch}"}
+    return f"ref: refs/heads/{branch}\tHEAD" in rows or not others
+
+
+def _pull_request(home: Home, remote: str, summary: Summary, body: str) -> str:
     """An open one gets the summary as a comment, since a person may have edited its description."""
     git, branch, base = home.git, home.branch, home.settings.base
+    if branch == base or (not base and _is_default(git, remote, branch)):
+        return f"none is needed, as the work lands on {branch} itself."
     listed = _gh(git, "list", f"--head={branch}", "--state=open", "--json=url,isCrossRepository")
     try:
         urls: list[str] = [each["url"] for each in json.loads(listed) if not each["isCrossRepository"]]

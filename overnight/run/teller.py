@@ -5,14 +5,17 @@ import traceback
 from contextlib import suppress
 
 from coding_agent.job import new_session
-from gate.refs import PENDING
+from gate.refs import refs_of
 from gate.secrets import Secrets
 from gate.text import line
 from harness.trace import Event
+from overnight.branch_problems import branch_problems
 from overnight.home import Home
 from overnight.live import Live, warn
 from overnight.run.summary import Summary
 from sandbox.errors import BadInput, MachineFault
+from sandbox.history import REWRITTEN
+from sandbox.slots import note
 
 
 class Teller:
@@ -22,6 +25,7 @@ class Teller:
         self.home = home
         self.live = live
         self.summary = Summary(run=new_session(), branch=home.branch, budget_usd=home.settings.budget.run_usd)
+        self._rewritten = note(home.git.state / REWRITTEN)
 
     def listen(self, event: Event) -> None:
         self.summary.count(event)
@@ -48,12 +52,13 @@ class Teller:
         with suppress(BadInput, MachineFault):
             blocked = {id for id, feature in self.home.tip().features.items() if feature.blocked}
             summary.questions = [item for item in summary.questions if item.id in blocked]
-        with suppress(MachineFault):
-            if self.home.git.resolve(PENDING):
-                summary.notices.append(
-                    f"{summary.branch} could not be moved, as when your work is in the way. "
-                    "The new commits wait on overnight/pending, and the next run delivers them."
-                )
+        with suppress(BadInput, MachineFault, OSError):
+            if (rewritten := note(self.home.git.state / REWRITTEN)) and rewritten != self._rewritten:
+                summary.notices.append(rewritten)
+            summary.notices += branch_problems(self.home)
+            refs = refs_of(self.home.git, self.home.branch)
+            if refs.pending and refs.pending.commit != refs.local:
+                summary.branch = refs.pending.name
         summary.keep(self.home.git)
         return summary
 

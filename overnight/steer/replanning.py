@@ -5,19 +5,21 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from coding_agent.job import figures
+from gate.base import find_rewrite
 from gate.features import Feature, FeatureList
 from gate.land import Branch
 from gate.merging import merge_lists
 from gate.progress import Figures, Note
 from gate.project import Project
 from gate.proofs import proof_path
+from gate.rebuild import rebuild
 from gate.records import Change
 from gate.text import clip, line
 from harness.budget import Purse
 from initializer.replan import replan
 from initializer.revision import Revision
 from initializer.rounds import Failure
-from overnight.equipment import banner, open_workshop, start_session
+from overnight.equipment import banner, open_branch, open_workshop, start_session
 from overnight.home import Home
 from overnight.live import Live
 from overnight.queue.commits import trailers
@@ -79,6 +81,7 @@ async def propose(home: Home, seed: Project, live: Live) -> Proposal | Failure:
     revision = Revision(seed.listed, seed.spec, used_ids(seed))
     proposal = Proposal(spec=blob, before=seed.listed, after=seed.listed)
     if revision.changed:
+        seed = _on_current_base(home, seed)
         async with open_workshop(git, settings, Purse(settings.budget.run_usd), live.event) as shop:
             live.say(banner(shop))
             crew = start_session(shop, "Replan", settings.budget.session)
@@ -91,6 +94,16 @@ async def propose(home: Home, seed: Project, live: Live) -> Proposal | Failure:
     proposal.after = seed.listed.with_features(revision.result).planned_from(blob, seed.spec)
     save(_file(git), proposal.model_dump_json())
     return proposal
+
+
+def _on_current_base(home: Home, seed: Project) -> Project:
+    """The seed, without what a person has removed from the base by rewriting it."""
+    git, base, path = home.git, home.settings.base, seed.layout.spec
+    if not base or not find_rewrite(home.tip(), home.branch, base):
+        return seed
+    rebuild(open_branch(home), base)
+    tip = home.tip().commit
+    return Project(git, git.commit(git.edit(tip, {path: seed.files[path]}), [tip], "The new spec"))
 
 
 def forget(git: Git) -> None:
