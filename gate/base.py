@@ -106,9 +106,7 @@ def find_rewrite(tip: Project, branch: str, base: str) -> Rewrite | None:
     if not removed:
         return None
     if removed <= made_here:  # They were merged, and may merely have been rebased.
-        differing = git(
-            "rev-list", "--no-merges", "--cherry-pick", "--right-only", f"{commit}...{tip.commit}"
-        )
+        differing = git("rev-list", "--no-merges", "--cherry-pick", "--right-only", f"{commit}...{newest}")
         if removed.isdisjoint(differing.split()):
             return None
     squashed = _without_twins(git, merged & {*on_branch}, commit)

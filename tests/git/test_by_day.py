@@ -114,7 +114,7 @@ def test_a_report_replaces_only_an_earlier_report(world):
 def test_a_value_that_has_become_a_secret_is_not_pushed(world):
     value = "Zq8xW2mK9vB4nT7cR1pL"
     world.model.on("Execute", [write("app/f001", "1\n") + write("app/word", f"{value}\n")])
-    with_origin(world.init()).run()
+    with_origin(existing(world).init()).run()
     world.write({".env": f"API_TOKEN={value}\n"})
     out = world.run("--push", status=3).out
     assert "holds one of your secrets" in out and value not in out
