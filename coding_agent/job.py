@@ -60,10 +60,10 @@ Kind = Literal[
 class Outcome(BaseModel):
     """How a session ended. Only `failed` costs the feature an attempt.
 
-    `returned`: the base is broken, and has to be repaired first. `postponed`: the gate stayed red for a cause
-    that may not be the agent's, so the work waits for the next run. `paused`: the run's money or time ran out.
-    `fault`: the machine or the provider failed. `fatal`: the key or the credit did, or nothing can be
-    tested. The same Job, given again after one of the last three, carries on where it stopped.
+    `returned`: the base is broken, and has to be repaired first. `postponed`: the gate stayed red for a
+    cause that may not be the agent's, so the work waits for the next run. `paused`: the run's money or time
+    ran out. `fault`: the machine or the provider failed. `fatal`: the key, the credit or the evidence is
+    missing. The same Job, given again after one of the last three, carries on where it stopped.
     """
 
     kind: Kind

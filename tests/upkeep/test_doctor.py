@@ -50,7 +50,7 @@ def test_outside_a_project_it_checks_the_machine_and_leaves_nothing(world):
     out = world.overnight("doctor").out
     assert [row.split()[0] for row in out.splitlines()] == ["ok"] * 3 + ["skipped"] + ["ok"] * 2 + [
         "skipped"
-    ] * 2
+    ] * 3
     assert "anthropic:claude-opus-5-6: $" in out
     assert "the key is untried" in out
     assert (list(world.repo.iterdir()), world.server.requests) == ([], [])
