@@ -26,7 +26,7 @@ from initializer.initialize import Scaffold, initialize
 from initializer.rounds import Failure
 from overnight.equipment import banner, known_secrets, open_workshop, start_session
 from overnight.home import WORK_BRANCH, checked_out_settings, remembered_branch
-from overnight.live import Live
+from overnight.live import Live, warn
 from overnight.locks import only_run
 from overnight.new_repository import open_repository
 from overnight.queue.commits import trailers
@@ -178,7 +178,11 @@ async def _initialize(
     )
     branch = Branch(git, start.branch, shop.gate.secrets)
     first = branch.commit(Project(git, made.commit), change, parents=[start.parent] if start.parent else [])
-    branch.found(start.parent, first)
+    if left := branch.found(start.parent, first):
+        warn(
+            f"Your own {few(left)} stayed in place, so Overnight's files there are committed but not checked "
+            "out. To get them, move yours away and run `git restore` on those paths."
+        )
     save(git.state / "branch", start.branch)
     return first
 

@@ -151,7 +151,7 @@ def _record(branch: "Branch", decide: "Callable[[Project], Change]") -> None:
 
 def _tell(branch: "Branch", text: str) -> None:
     print(plain(text))
-    if branch.waiting:
-        print(f"It counts already, but waits on overnight/pending until a run can bring it to {branch.name}.")
+    if pending := branch.waiting:
+        print(f"It counts already, but waits on {pending} until a run can bring it to {branch.name}.")
     if branch.unsigned:
         print("Signing failed or asked for a passphrase, so the commit is not signed.")

@@ -11,6 +11,7 @@ from gate.progress import FIGURES, Note, read_notes
 from gate.project import Project
 from gate.text import few
 from harness.trace import Event, read_trace
+from overnight.branch_problems import branch_problems, deleted_branch
 from overnight.home import Home
 from overnight.words import counted
 from sandbox.errors import BadInput
@@ -33,7 +34,7 @@ class Ledger:
             self.damaged = True
             self.tip = self._salvaged(str(error))
             self.features = self.tip.features
-        self.problems += self._ignored()
+        self.problems += [*self._ignored(), *deleted_branch(home), *branch_problems(home)]
 
     def _ignored(self) -> Iterator[str]:
         """What a person may expect to count, though it doesn't."""

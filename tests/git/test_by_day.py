@@ -17,7 +17,8 @@ def test_init_leaves_a_script_and_a_link_where_the_scaffold_has_folders(world):
     (world.folder / "elsewhere").mkdir()
     (world.repo / "docs").symlink_to(world.folder / "elsewhere")
     world.write({"shop": "echo mine\n"})
-    world.init(files={"shop/a": "a\n", "docs/a.md": "a\n"})
+    world.model.files = {"shop/a": "a\n", "docs/a.md": "a\n"}
+    assert "Your own docs, shop stayed" in world.overnight("init", "Keep numbers in files.").err
     world.model.on("Execute", [write("app/f001", "1\n") + write("docs/a.md", "b\n")])
 
     assert "1 of 1 features pass on overnight/pending" in world.run().out
@@ -68,6 +69,7 @@ def test_a_deleted_base_is_named(world):
     half_built(world).git("switch", "-qc", "other")
     world.git("branch", "-D", "main")
     assert "The base branch main is gone" in world.run().out
+    assert "The base branch main is gone" in world.overnight("status").out
     assert world.passing(WORK) == ["F001", "F002"]
 
 
