@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import tomlkit
 
-from gate.features import Feature, FeatureList
-from gate.progress import Figures, Note
-from gate.project import blob_id
-from gate.proofs import Check, Proof, Sighting, proof_path
+from repository.features import Feature, FeatureList
+from repository.progress import ProgressEntry, SessionStats
+from repository.proofs import Check, ObservedFailure, Proof, proof_path
+from repository.snapshot import blob_id
 from tests.model_server import ModelServer, Request
 from tests.toy import Builder, Shell, feature
 
@@ -110,12 +110,16 @@ class Rig:
         history += [("Edit", {f"src/part{n % 50}/notes": str(n)}) for n in range(commits - landed - 2)]
         for each in listed[:landed]:
             history.append((f"{each.id}: {each.name}\n\nFeature: {each.id}", _landed(each)))
-            figures = Figures(sessions=[each.id], cost_usd=0.5, seconds=300, steps=20)
+            figures = SessionStats(sessions=[each.id], cost_usd=0.5, seconds=300, steps=20)
             text = "A summary of the usual length. " * 15
-            notes.append(Note(feature=each.id, what="landed", title=each.name, text=text, figures=figures))
+            notes.append(
+                ProgressEntry(feature=each.id, what="landed", title=each.name, text=text, figures=figures)
+            )
         listed[:landed] = [each.but(passes=True) for each in listed[:landed]]
         records = {"features.json": FeatureList(features=listed).text()}
-        history.append(("Keep the records", records | {"progress.txt": "".join(map(Note.render, notes))}))
+        history.append(
+            ("Keep the records", records | {"progress.txt": "".join(map(ProgressEntry.render, notes))})
+        )
         self.git("init", "-q", "-b", "main")
         self.git("fast-import", "--quiet", input="".join(_stream(history)))
         self.git("checkout", "-q", "-f", "main")
@@ -156,7 +160,9 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def _landed(feature: Feature) -> dict[str, str]:
     id, (path, source), tests = feature.id, Instant.check(feature.id), [f"checks::{feature.id.lower()}"]
-    check = Check(blob=blob_id(source, 40), tests=tests, seen_to_fail=Sighting(on="the base", failed=tests))
+    check = Check(
+        blob=blob_id(source, 40), tests=tests, seen_to_fail=ObservedFailure(on="the base", failed=tests)
+    )
     proof = Proof(feature=id, test_case=feature.fingerprint, checks={path: check})
     words = {f"ai/{folder}/{id}.md": f"# {id}: {feature.name}\n" for folder in (".plan", ".modify")}
     return dict([(path, source), Instant.code(id), (proof_path(id), proof.text())]) | words

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
-from sandbox.git import Git
+from repository.git import Git
 from sandbox.options import SandboxOptions
-from sandbox.pool import Sandboxes
+from sandbox.pool import SandboxPool
 
 INIT = """[ -d .venv ] || python3 -c '
 import os
@@ -52,7 +52,7 @@ async def measure(git: Git, options: SandboxOptions) -> dict[str, float]:
     # An unconfined sandbox would install anew each time, and that is init.sh's time.
     if options.sandbox == "worktree":
         landed = git.commit(git.edit(landed, {"init.sh": ""}), [], "Start")
-    async with Sandboxes(git, options, 60) as pool:
+    async with SandboxPool(git, options, 60) as pool:
         with timed("first open, with the build"):
             async with pool.open(landed, landed=landed) as box:
                 pass

@@ -16,7 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.model_server import ModelServer, cut, drop, error, error_event, overloaded, rate_limited, say
-from tests.night.rig import Running, processes
+from tests.running import Running, processes
 from tests.toy import APPROVE, Shell, bash, feature, write
 from tests.world import World, wait_for
 

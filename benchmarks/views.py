@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 
 from harness.trace import read_trace
-from overnight.live import Live
-from tests.reports.past import Past
+from overnight.reports.live import Live
+from tests.overnight.reports.past import Past
 
 ROUNDS = 9
 STATUS_TIMES, REPORT_SECONDS = 8, 3

@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 from tests.model_server import ModelServer
-from tests.remote.cluster import NO_KEYS, Cluster, temporal_server
+from tests.overnight.remote.cluster import NO_KEYS, Cluster, temporal_server
 from tests.toy import feature
 from tests.world import World
 

@@ -7,16 +7,16 @@ from itertools import filterfalse
 
 from coding_agent.desk import Desk, prompt
 from coding_agent.workshop import Workshop
-from gate.checks import Checks
-from gate.features import Feature
-from gate.filemap import file_map
-from gate.layout import MAP
-from gate.progress import Note, read_notes
-from gate.project import Project
-from gate.refs import ATTEMPTS
-from gate.skills import SKILL, read_skills
-from gate.text import clip, line
-from sandbox.git import decode
+from gate.checks import Checks, checks_of
+from repository.features import Feature
+from repository.file_map import file_map
+from repository.git import decode
+from repository.layout import MAP
+from repository.progress import ProgressEntry, read_progress
+from repository.refs import ATTEMPTS
+from repository.skills import SKILL, read_skills
+from repository.snapshot import Snapshot
+from repository.text import clip, line
 from sandbox.protocol import Sandbox
 
 WHOLE_SPEC = 8000
@@ -35,11 +35,11 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
     base, feature = desk.base, desk.job.feature
     progress = base.text(base.layout.progress)
     lessons = [
-        note for note in read_notes(progress, feature.id) if note.what in ("failed", "asked", "reopened")
+        note for note in read_progress(progress, feature.id) if note.what in ("failed", "asked", "reopened")
     ]
     if lessons:  # They name the commits of earlier attempts.
         await desk.shop.gate.sandboxes.show(_attempts(base, feature))
-    recent = [note for note in read_notes(progress[-PROGRESS_TAIL:]) if note.feature != feature.id]
+    recent = [note for note in read_progress(progress[-PROGRESS_TAIL:]) if note.feature != feature.id]
     dependents = [other for other in base.features.values() if feature.id in other.depends_on]
     particular = prompt(
         "briefing",
@@ -60,13 +60,13 @@ async def briefing(desk: Desk, box: Sandbox) -> list[str]:
     return [await project_overview(desk.shop, base, box), particular]
 
 
-def _attempts(base: Project, feature: Feature) -> list[str]:
+def _attempts(base: Snapshot, feature: Feature) -> list[str]:
     """The commits of earlier attempts, except those made on commits that a person has since removed."""
     commits = base.git("for-each-ref", "--format=%(objectname)", f"{ATTEMPTS}/{feature.id}/").split()
     return [commit for commit in commits if base.git.contains(base.commit, f"{commit}^")]
 
 
-async def project_overview(shop: Workshop, base: Project, box: Sandbox, *, author: bool = True) -> str:
+async def project_overview(shop: Workshop, base: Snapshot, box: Sandbox, *, author: bool = True) -> str:
     """What is the same for every session, and so comes first."""
     whole = len(base.spec.text) <= WHOLE_SPEC
     return prompt(
@@ -74,7 +74,7 @@ async def project_overview(shop: Workshop, base: Project, box: Sandbox, *, autho
         author=author,
         root=box.root,
         toolchain=await shop.gate.sandboxes.toolchain(),
-        checks=base.checks,
+        checks=checks_of(base),
         layout=base.layout,
         map=clip(base.text(MAP).strip(), 10_000),
         spec=base.spec.text.strip()
@@ -87,9 +87,9 @@ async def project_overview(shop: Workshop, base: Project, box: Sandbox, *, autho
 
 
 @lru_cache(maxsize=1)
-def _shared(project: Project) -> dict[str, str]:
+def _shared(project: Snapshot) -> dict[str, str]:
     """The conventions and fixtures that nearly every session would fetch: the smallest, while they fit."""
-    is_shared, files = _sharing(project.checks.model_dump_json()), project.files
+    is_shared, files = _sharing(checks_of(project).model_dump_json()), project.files
     wanted = [path for path in filter(is_shared, files) if files[path].mode.startswith("100")]
     ids = "".join(f"{project.files[path].id}\n" for path in wanted).encode()
     sizes = project.git("cat-file", "--batch-check=%(objectsize)", input=ids).split() if wanted else []
@@ -114,7 +114,7 @@ def _sharing(settings: str) -> Callable[[str], bool]:
     return cache(is_shared)
 
 
-def _skills(project: Project) -> list[str]:
+def _skills(project: Snapshot) -> list[str]:
     """A row for each. The more there are, the shorter the rows get."""
     paths = list(filter(SKILL.match, project.files))
     skills = read_skills(project, paths[:MOST_SKILLS])
@@ -125,10 +125,10 @@ def _skills(project: Project) -> list[str]:
     return rows + [f"And {more} more: `grep -r ^description: ai/skills`"] * bool(more)
 
 
-def spec_part(project: Project, feature: Feature) -> str:
+def spec_part(project: Snapshot, feature: Feature) -> str:
     """The feature's section, where the overview could not hold the whole spec."""
     return "" if len(project.spec.text) <= WHOLE_SPEC else clip(project.spec.under(feature.spec), WHOLE_SPEC)
 
 
-def _gist(note: Note, width: int) -> str:
+def _gist(note: ProgressEntry, width: int) -> str:
     return line(f"{note.feature} {note.what}: {note.text or note.title}".removeprefix("- "), width)

@@ -4,11 +4,12 @@ from contextlib import suppress
 
 from coding_agent.desk import Desk
 from coding_agent.tidy import tidy
-from gate.judge import Fault
+from gate.checks import checks_of
+from gate.judge import Violation
 from gate.leaks import has_secret_name, new_secrets, written_files
-from gate.text import few
-from sandbox.attributes import filters
-from sandbox.git import Entry
+from repository.attributes import filters
+from repository.git import TreeEntry
+from repository.text import few
 from sandbox.protocol import Sandbox
 
 EXCLUSIONS_SHOWN = 5
@@ -30,14 +31,14 @@ async def take_candidate(desk: Desk, box: Sandbox) -> list[str]:
         if (tree := git.edit(tidied, _forbidden(desk, tidied))) != tidied:
             await box.restore(tree)
     if box.excluded:
-        desk.objection = Fault(text="\n- ".join(each.reason for each in box.excluded[:EXCLUSIONS_SHOWN]))
+        desk.objection = Violation(text="\n- ".join(each.reason for each in box.excluded[:EXCLUSIONS_SHOWN]))
     work.candidate = git.commit(tree, [work.base], f"{work.feature.id}: candidate")
     desk.state.intact, desk.state.breaking = None, []
     desk.protect_objects()
     return sorted(undo)
 
 
-async def ignored_files(box: Sandbox) -> list[Fault]:
+async def ignored_files(box: Sandbox) -> list[Violation]:
     """A likely cause of a red gate: the agent's sandbox has files that the gate's checkout lacks."""
     if not (ignored := await box.ignored()):
         return []
@@ -45,7 +46,7 @@ async def ignored_files(box: Sandbox) -> list[Fault]:
         f"These files are ignored by git, so they are not in the clean checkout: {few(ignored)}. "
         "If one is source that you wrote, move it, or change .gitignore so that it is not ignored."
     )
-    return [Fault(text=text)]
+    return [Violation(text=text)]
 
 
 async def filter_question(desk: Desk, box: Sandbox) -> str:
@@ -68,7 +69,7 @@ async def filter_question(desk: Desk, box: Sandbox) -> str:
     )
 
 
-def _forbidden(desk: Desk, tree: str) -> dict[str, Entry | None]:
+def _forbidden(desk: Desk, tree: str) -> dict[str, TreeEntry | None]:
     """How to undo each edit that an agent may not make."""
     base, work = desk.base, desk.work
     changes = desk.git.changes(base.commit, tree)
@@ -90,7 +91,7 @@ async def put_break_aside(desk: Desk, box: Sandbox, intact: str) -> None:
     if changes.keys() & set(desk.state.misplaced):
         desk.state.intact = None  # It moved code out of the tests' side, which is a mend and no break.
         return
-    kept = {path: entry for path, entry in changes.items() if desk.base.checks.is_test_side(path)}
+    kept = {path: entry for path, entry in changes.items() if checks_of(desk.base).is_test_side(path)}
     if len(kept) < len(changes):
         desk.work.broken |= dict.fromkeys(
             desk.state.breaking, git.commit(files, [intact], "Broken on purpose")
@@ -120,7 +121,7 @@ async def keep(desk: Desk, box: Sandbox) -> str:
     git, secrets = desk.git, desk.shop.gate.secrets
     tree = desk.state.intact or await box.snapshot()
     changes = git.changes(desk.base.commit, tree)
-    struck: dict[str, Entry | str | None] = {}
+    struck: dict[str, TreeEntry | str | None] = {}
     for file in written_files(desk.base, changes):
         if has_secret_name(desk.base, file.path, secrets):
             struck[file.path] = None

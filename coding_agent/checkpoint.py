@@ -9,7 +9,7 @@ from coding_agent.job import Job
 from coding_agent.session_refs import all_exist, files_ref
 from coding_agent.workshop import Workshop
 from harness.journal import is_complete
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 from sandbox.protocol import Sandbox
 
 
@@ -35,7 +35,7 @@ def discard(shop: Workshop, session: str) -> None:
 async def save_files(shop: Workshop, job: Job, box: Sandbox) -> None:
     """Store a paused session's files in git, since the cache folder that holds its checkout may go."""
     # If this fails, as on a full disk, the checkout still serves.
-    with suppress(MachineFault, OSError):
+    with suppress(InfrastructureError, OSError):
         tree = await box.snapshot()
         require_checkout(shop, job)
         shop.git("update-ref", files_ref(job.session), tree)
@@ -51,7 +51,9 @@ async def restore_files(shop: Workshop, job: Job, state: State, box: Sandbox) ->
 
 def require_checkout(shop: Workshop, job: Job) -> None:
     if job.session not in shop.gate.sandboxes.kept():
-        raise MachineFault("The session's checkout was deleted from the cache folder while it was in use.")
+        raise InfrastructureError(
+            "The session's checkout was deleted from the cache folder while it was in use."
+        )
 
 
 def _problem(shop: Workshop, job: Job) -> str | None:

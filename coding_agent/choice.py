@@ -6,14 +6,14 @@ from pydantic import BaseModel, Field
 
 from coding_agent.briefing import project_overview, spec_part
 from coding_agent.desk import prompt
-from coding_agent.job import Job, Work, figures
+from coding_agent.job import Job, Work, session_stats
 from coding_agent.review import GENERATED
 from coding_agent.workshop import Workshop
-from gate.progress import Figures
-from gate.project import Project
-from gate.text import clip
 from harness.tools.tool import Arguments, Tool, ToolError
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
+from repository.progress import SessionStats
+from repository.snapshot import Snapshot
+from repository.text import clip
 
 DIFFS_CHARACTERS = 60_000
 
@@ -27,23 +27,25 @@ class Choice(BaseModel):
     index: int | None = None
     """None if the reviewer made none."""
     reasons: str = ""
-    figures: Figures = Field(default_factory=Figures)
+    figures: SessionStats = Field(default_factory=SessionStats)
 
 
 async def compare(shop: Workshop, job: Job, works: Sequence[Work]) -> Choice:
     """Asked again with the same job and works, it carries on where it stopped."""
-    base, crew = Project.at(shop.git, job.base), shop.crew(job.session, job.feature.id, job.limits)
+    base, agents = Snapshot.at(shop.git, job.base), shop.agents(job.session, job.feature.id, job.limits)
     diffs = (shop.git.diff(job.base, work.candidate, "--", ".", *GENERATED) for work in works)
     shown = zip(works, (clip(diff, DIFFS_CHARACTERS // len(works)) for diff in diffs), strict=True)
     task = prompt("choose", feature=job.feature, spec=spec_part(base, job.feature), candidates=list(shown))
     model, choice = shop.options.review_model or job.model, Choice()
     journal = shop.checkpoint(job.session) / f"{'-'.join(work.candidate[:8] for work in works)}.jsonl"
-    crew.trace.add("start", text=f"Choose a candidate: {job.feature.name}", model=shop.models.get(model).name)
+    agents.trace.add(
+        "start", text=f"Choose a candidate: {job.feature.name}", model=shop.models.get(model).name
+    )
     try:
         async with shop.gate.bench(base, works[0].candidate) as bench:
             await shop.gate.sandboxes.show(work.candidate for work in works)
             await bench.prepare()
-            async with crew.agent(
+            async with agents.agent(
                 bench.box,
                 model=model,
                 system=prompt("chooser"),
@@ -57,10 +59,10 @@ async def compare(shop: Workshop, job: Job, works: Sequence[Work]) -> Choice:
         if ending.call and ending.call.name == "choose":
             given = Choose.model_validate(ending.call.arguments)
             choice = Choice(index=given.candidate - 1, reasons=clip(given.reasons.strip(), 4000))
-    except (MachineFault, OSError) as error:
+    except (InfrastructureError, OSError) as error:
         choice.reasons = str(error)
-    crew.trace.add("end", result="chosen", text=choice.reasons, failed=choice.index is None)
-    choice.figures = figures(job.session, crew.meter.spend)
+    agents.trace.add("end", result="chosen", text=choice.reasons, failed=choice.index is None)
+    choice.figures = session_stats(job.session, agents.budget.spend)
     return choice
 
 

@@ -5,16 +5,16 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from coding_agent.job import Job, Kind, Outcome, Work, figures
+from coding_agent.job import Job, Outcome, OutcomeKind, Work, session_stats
 from coding_agent.session_refs import protect
 from coding_agent.workshop import Workshop
-from gate.claim import Case
-from gate.judge import Fault
-from gate.project import Project
-from harness.agent import Ending
+from gate.judge import Violation
+from gate.submission import SubmissionDiff
+from harness.agent import TurnResult
 from harness.journal import Journal, Setup, count_records
 from harness.templates import prompts_beside
-from sandbox.disk import save
+from repository.disk import save
+from repository.snapshot import Snapshot
 
 ROUNDS = 3
 STATE = "state.json"
@@ -59,12 +59,12 @@ class Desk:
         self.job = job
         self.shop = shop
         self.git = shop.git
-        self.base = Project.at(shop.git, job.base)
+        self.base = Snapshot.at(shop.git, job.base)
         self.folder = shop.checkpoint(job.session)
-        self.crew = shop.crew(job.session, job.feature.id, job.limits)
-        self.trace = self.crew.trace
+        self.agents = shop.agents(job.session, job.feature.id, job.limits)
+        self.trace = self.agents.trace
         self.model = shop.models.get(job.model).name
-        self.objection: Fault | None = None
+        self.objection: Violation | None = None
         """What the repository's pre-commit hook has against the latest candidate."""
         self.unserved = ""
         """Why a service did not start in the agent's sandbox."""
@@ -75,7 +75,7 @@ class Desk:
             reviewing = isinstance(self.state.next, Step) and self.state.next.phase == "Review"
             for journal in self.folder.glob("review-*.jsonl"):
                 if not (reviewing and journal == self.review_journal):
-                    Journal(journal, Setup(system="", tools=[], briefing=[]), self.crew.meter)
+                    Journal(journal, Setup(system="", tools=[], briefing=[]), self.agents.budget)
         else:
             fresh = Work(feature=job.feature, base=job.base, candidate=job.base)
             self.state = State(work=job.work.model_copy(deep=True) if job.work else fresh)
@@ -85,8 +85,8 @@ class Desk:
         return self.state.work
 
     @property
-    def case(self) -> Case:
-        return Case(self.git, self.work)
+    def case(self) -> SubmissionDiff:
+        return SubmissionDiff(self.git, self.work)
 
     @property
     def review_journal(self) -> Path:
@@ -108,12 +108,12 @@ class Desk:
     def rounds_left(self, phase: str) -> bool:
         return self.state.turns.count(phase) < ROUNDS
 
-    def outcome(self, kind: Kind, reason: str = "", question: str = "") -> Outcome:
-        taken = figures(self.job.session, self.crew.meter.spend)
+    def outcome(self, kind: OutcomeKind, reason: str = "", question: str = "") -> Outcome:
+        taken = session_stats(self.job.session, self.agents.budget.spend)
         work = self.work.model_copy(update={"figures": self.work.figures + taken})
         return Outcome(kind=kind, reason=reason, question=question, work=work, model=self.model)
 
-    def stopped(self, ending: Ending) -> Outcome:
+    def stopped(self, ending: TurnResult) -> Outcome:
         """The outcome of a turn that the model did not simply finish."""
         if ending.kind == "paused" or ending.kind == "fault" or ending.kind == "fatal":
             return self.outcome(ending.kind, ending.text)

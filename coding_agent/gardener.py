@@ -7,15 +7,15 @@ from pydantic import Field
 from coding_agent.briefing import project_overview
 from coding_agent.desk import prompt
 from coding_agent.workshop import Workshop
-from gate.features import Words
-from gate.filemap import file_map
-from gate.layout import CHANGES
-from gate.progress import read_notes
-from gate.project import Project
-from gate.text import clip, few, line
-from harness.agent import Ending
-from harness.crew import Crew
+from harness.agent import TurnResult
+from harness.agent_factory import SessionAgents
 from harness.tools.tool import Arguments, Tool
+from repository.features import Words
+from repository.file_map import file_map
+from repository.layout import CHANGES
+from repository.progress import read_progress
+from repository.snapshot import Snapshot
+from repository.text import clip, few, line
 
 ROLES = ("docs", "debt")
 MOST_CHORES = 3
@@ -51,11 +51,13 @@ FILE_CHORES = Tool(
 @dataclass
 class Findings:
     chores: list[Chore]
-    cut_short: Ending | None = None
+    cut_short: TurnResult | None = None
     """Why an agent did not finish."""
 
 
-async def look_around(shop: Workshop, crew: Crew, project: Project, since: str | None) -> Findings:
+async def look_around(
+    shop: Workshop, agents: SessionAgents, project: Snapshot, since: str | None
+) -> Findings:
     """`since` is the commit that the last visit saw."""
     found = Findings([])
     waiting = [f.name for f in project.features.values() if f.kind == "chore" and f.id not in project.passing]
@@ -65,7 +67,7 @@ async def look_around(shop: Workshop, crew: Crew, project: Project, since: str |
         for role in ROLES:
             filed = [*(f"{chore.name} ({chore.done_when})" for chore in found.chores), *waiting]
             task = prompt(f"garden_{role}", lessons=_lessons(project), filed=few(list(map(line, filed)), 30))
-            async with crew.agent(
+            async with agents.agent(
                 bench.box,
                 system=prompt("gardener", layout=project.layout),
                 briefing=briefing,
@@ -82,7 +84,7 @@ async def look_around(shop: Workshop, crew: Crew, project: Project, since: str |
     return found
 
 
-def _news(project: Project, since: str | None) -> str:
+def _news(project: Snapshot, since: str | None) -> str:
     git, layout = project.git, project.layout
     span = f"{since}..{project.commit}" if since else project.commit
     changed = git.changes(since, project.commit) if since else {}
@@ -105,10 +107,10 @@ def _news(project: Project, since: str | None) -> str:
     )
 
 
-def _lessons(project: Project) -> list[str]:
+def _lessons(project: Snapshot) -> list[str]:
     """What went wrong lately. Earlier visits don't limit it, as a lesson may recur only slowly."""
     rows = []
-    for note in read_notes(project.text(project.layout.progress)[-PROGRESS_TAIL:]):
+    for note in read_progress(project.text(project.layout.progress)[-PROGRESS_TAIL:]):
         words = line(clip(note.text, 500), 600)
         if note.what in ("failed", "reopened"):
             rows.append(f"{note.feature} {note.what}: {words}")

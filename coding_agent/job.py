@@ -7,18 +7,18 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from gate.claim import Claim
-from gate.features import Feature
-from gate.progress import Figures
+from gate.submission import Submission
 from harness.budget import Spend
 from harness.options import Efforts, Limits
-from sandbox.git import Entry
+from repository.features import Feature
+from repository.git import TreeEntry
+from repository.progress import SessionStats
 
 
-class Work(Claim):
+class Work(Submission):
     """A claim, and the agent's words about it."""
 
-    frozen: dict[str, Entry] = {}
+    frozen: dict[str, TreeEntry] = {}
     """The planned checks, as they were when they were seen to fail."""
     plan: str = ""
     summary: str = ""
@@ -26,7 +26,7 @@ class Work(Claim):
     rejections: list[str] = []
     approval: str | None = None
     """The reviewer's reasons, once it has approved of this candidate."""
-    figures: Figures = Field(default_factory=Figures)
+    figures: SessionStats = Field(default_factory=SessionStats)
     """Of all the sessions that went into it."""
 
     @property
@@ -52,7 +52,7 @@ class Job(BaseModel):
     """How often this work has been sent back without costing an attempt."""
 
 
-Kind = Literal[
+OutcomeKind = Literal[
     "candidate", "planned", "failed", "question", "returned", "postponed", "paused", "fault", "fatal"
 ]
 
@@ -66,7 +66,7 @@ class Outcome(BaseModel):
     missing. The same Job, given again after one of the last three, carries on where it stopped.
     """
 
-    kind: Kind
+    kind: OutcomeKind
     reason: str = ""
     question: str = ""
     work: Work
@@ -84,8 +84,8 @@ def new_session() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
-def figures(session: str, spend: Spend) -> Figures:
-    return Figures(
+def session_stats(session: str, spend: Spend) -> SessionStats:
+    return SessionStats(
         sessions=[session],
         cost_usd=spend.cost_usd,
         cost_by_phase=spend.by_phase,

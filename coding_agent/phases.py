@@ -7,12 +7,13 @@ from coding_agent.candidate import adopt, filter_question, ignored_files, keep, 
 from coding_agent.desk import Desk, Step
 from coding_agent.job import Outcome, Work
 from gate import withdrawal
-from gate.judge import Fault, Unseen
-from gate.source import is_hollow
+from gate.checks import checks_of
+from gate.judge import DidNotFail, Violation
+from gate.source import asserts_nothing
 from gate.testing import TestRun
-from gate.text import clip, few, line
-from harness.digest import digest
-from sandbox.errors import MachineFault
+from harness.condense import condense_output
+from repository.errors import InfrastructureError
+from repository.text import clip, few, line
 from sandbox.protocol import Sandbox
 
 FAULTS_SHOWN = 8
@@ -32,10 +33,10 @@ async def begin(desk: Desk, box: Sandbox) -> Step | Outcome:
     if not ready.ok:
         await desk.shop.gate.require_setup(desk.base)
     if not ready.ok and not desk.state.next and isinstance(step, Step) and step.phase == "Plan":
-        output = digest(ready.output, 1500)
-        raise MachineFault(f"{desk.base.layout.setup} fails on the branch as it stands:\n{output}")
-    if not (served := await box.serve(desk.base.checks.services)).ok:
-        desk.unserved = digest(served.output, 800)
+        output = condense_output(ready.output, 1500)
+        raise InfrastructureError(f"{desk.base.layout.setup} fails on the branch as it stands:\n{output}")
+    if not (served := await box.serve(checks_of(desk.base).services)).ok:
+        desk.unserved = condense_output(served.output, 800)
     return step
 
 
@@ -44,12 +45,12 @@ async def _first_step(desk: Desk, box: Sandbox) -> Step:
     conflicts = await adopt(desk, box) if desk.job.work else []
     founded = any(
         s.must_fail or (s.before and s.before.seen_to_fail)
-        for s in desk.case.stakes
+        for s in desk.case.affected_checks
         if s.feature == feature.id
     )
     if not (founded or (feature.kind == "chore" and work.plan)):
         old = [path for path in desk.case.own if path not in desk.base.owners]
-        return desk.step("Plan", "plan", runners=desk.base.checks.runners, old=old)
+        return desk.step("Plan", "plan", runners=checks_of(desk.base).runners, old=old)
     if conflicts:
         return desk.step("Verify", "conflict", conflicts=conflicts, work=work)
     if work.plan and not work.summary:
@@ -71,23 +72,23 @@ async def planned(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
         case = desk.case
         work.planned = [path for path in case.own if path in case.changes] or case.own or _named(desk)
         if not work.planned:
-            globs = " or ".join(runner.pattern for runner in desk.base.checks.runners)
+            globs = " or ".join(runner.pattern for runner in checks_of(desk.base).runners)
             text = (
                 f"There is no check. Write a new test file that matches {globs} and that git doesn't ignore."
             )
-            return _again(desk, "Plan", [Fault(text=text)], dropped)
-        if hollow := [path for path in work.planned if is_hollow(path, case.text(path))]:
+            return _again(desk, "Plan", [Violation(text=text)], dropped)
+        if hollow := [path for path in work.planned if asserts_nothing(path, case.text(path))]:
             return _again(
-                desk, "Plan", [Fault(text=f"{few(hollow)} can't fail: it asserts nothing.")], dropped
+                desk, "Plan", [Violation(text=f"{few(hollow)} can't fail: it asserts nothing.")], dropped
             )
         began = time.time()
-        _, unseen = await desk.shop.gate.foils.sight(desk.case)
+        _, unseen = await desk.shop.gate.fail_first.observe_failures(desk.case)
         unseen = {path: fault for path, fault in unseen.items() if path in work.planned}
         _trace(desk, "Plan", began, list(unseen.values()), "The check was seen to fail.")
         if unseen:
             return _again(desk, "Plan", list(unseen.values()), dropped, unseen)
         work.frozen = {path: entry for path in work.planned if (entry := case.entry(path))}
-        runs = await desk.shop.gate.foils.runs(desk.case)
+        runs = await desk.shop.gate.fail_first.runs(desk.case)
         why = _causes([run for path, (_, run) in runs.items() if path in work.planned])
     if desk.job.plan_only:
         return desk.outcome("planned")
@@ -104,7 +105,7 @@ def _named(desk: Desk) -> list[str]:
     """Test files that were there already, bear the feature's id and are nobody's: a person wrote them."""
     base, id = desk.base, desk.job.feature.id.lower()
     named = (path for path in base.files if id in path.lower() and path not in base.owners)
-    return [path for path in named if base.checks.runner_for(path) and desk.case.entry(path)]
+    return [path for path in named if checks_of(base).runner_for(path) and desk.case.entry(path)]
 
 
 async def built(desk: Desk, box: Sandbox, words: str) -> Step | Outcome:
@@ -128,11 +129,13 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
     if ruling.base_broken:
         return desk.outcome("returned", f"The branch was broken before this work: {faults[0].text}")
     told = work.withdraws
-    work.withdraws = await desk.shop.gate.foils.withdrawn(desk.case, faults, ruling.unseen) if faults else []
+    work.withdraws = (
+        await desk.shop.gate.fail_first.withdrawn(desk.case, faults, ruling.unseen) if faults else []
+    )
     if work.withdraws:
         if work.withdraws == told and _keeps_withdrawing(desk, previous, work.candidate):
             return desk.outcome("question", "", withdrawal.question(desk.case, work.withdraws))
-        faults.insert(0, Fault(text=withdrawal.advice(desk.case, work.withdraws)))
+        faults.insert(0, Violation(text=withdrawal.advice(desk.case, work.withdraws)))
     if faults:
         work.approval = None
         work.figures.red_gates += bool(desk.state.turns)
@@ -146,7 +149,7 @@ async def gate(desk: Desk, box: Sandbox) -> Step | Outcome:
             if desk.state.misplaced or not desk.rounds_left("Verify"):
                 return desk.outcome("question", _evidence(faults), f"{cause} {ASK_WHERE}")
             desk.state.misplaced = misplaced
-            faults.append(Fault(text=f"{cause} {MOVE_IT}"))
+            faults.append(Violation(text=f"{cause} {MOVE_IT}"))
         faults[1:1] = await ignored_files(box)
         return _again(desk, "Verify", faults, dropped, ruling.unseen)
     # With no change at all, a feature that has lost its flag has simply been proved again.
@@ -161,12 +164,12 @@ def _keeps_withdrawing(desk: Desk, earlier: str, later: str) -> bool:
     return not set(desk.work.withdraws).intersection(owners)
 
 
-async def _misplaced(desk: Desk, unseen: Mapping[str, Unseen]) -> list[str]:
+async def _misplaced(desk: Desk, unseen: Mapping[str, DidNotFail]) -> list[str]:
     """The fixtures that the agent wrote, if a frozen check that had failed on the base now passes there."""
     case = desk.case
     frozen = [path for path in unseen if desk.work.frozen.get(path) == case.entry(path)]
     written = [path for path in case.fixtures if case.entry(path)]
-    runs = await desk.shop.gate.foils.runs(case) if frozen and written else {}
+    runs = await desk.shop.gate.fail_first.runs(case) if frozen and written else {}
     passes = any(path in frozen and foil == "the base" and run.green for path, (foil, run) in runs.items())
     return written if passes else []
 
@@ -188,7 +191,11 @@ async def finish(desk: Desk, box: Sandbox, outcome: Outcome) -> Outcome:
 
 
 def _again(
-    desk: Desk, phase: str, faults: Sequence[Fault], dropped: list[str], unseen: Mapping[str, Unseen] = {}
+    desk: Desk,
+    phase: str,
+    faults: Sequence[Violation],
+    dropped: list[str],
+    unseen: Mapping[str, DidNotFail] = {},
 ) -> Step | Outcome:
     """Say what is wrong and how to mend it or, with no round left, fail."""
     evidence = _evidence(faults)
@@ -219,17 +226,20 @@ def _again(
     )
 
 
-def _evidence(faults: Sequence[Fault]) -> str:
+def _evidence(faults: Sequence[Violation]) -> str:
     lines = [f"- {fault.text}" for fault in faults[:FAULTS_SHOWN]]
     if len(faults) > FAULTS_SHOWN:
         lines.append(f"- And {len(faults) - FAULTS_SHOWN} more.")
     outputs = list(dict.fromkeys(fault.output.strip() for fault in faults if fault.output.strip()))[:3]
     return "\n".join(
-        [*lines, *(f"\n```\n{digest(text, OUTPUT_CHARACTERS // len(outputs))}\n```" for text in outputs)]
+        [
+            *lines,
+            *(f"\n```\n{condense_output(text, OUTPUT_CHARACTERS // len(outputs))}\n```" for text in outputs),
+        ]
     )
 
 
-def _trace(desk: Desk, phase: str, began: float, faults: Sequence[Fault], otherwise: str) -> None:
+def _trace(desk: Desk, phase: str, began: float, faults: Sequence[Violation], otherwise: str) -> None:
     text = faults[0].text if faults else otherwise
     seconds = time.time() - began
     desk.trace.add(

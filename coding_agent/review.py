@@ -6,8 +6,8 @@ from coding_agent.briefing import project_overview, spec_part
 from coding_agent.desk import Desk, Step, prompt
 from coding_agent.job import Outcome, new_session
 from coding_agent.tools import VERDICT, Verdict
-from gate.text import clip, few, line
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
+from repository.text import clip, few, line
 
 DIFF_CHARACTERS = 40_000
 GENERATED = (":!*.lock", ":!*-lock.json", ":!*-lock.yaml", ":!go.sum", ":!*.min.js")
@@ -21,8 +21,8 @@ async def review(desk: Desk) -> Step | Outcome:
     task = await _task(desk)
     async with shop.gate.bench(desk.base, work.candidate) as bench:
         if (output := await bench.prepare()) is not None:
-            raise MachineFault(f"The reviewer's sandbox could not be set up:\n{clip(output, 1500)}")
-        async with desk.crew.agent(
+            raise InfrastructureError(f"The reviewer's sandbox could not be set up:\n{clip(output, 1500)}")
+        async with desk.agents.agent(
             bench.box,
             model=shop.options.review_model or desk.job.model,
             system=prompt("reviewer"),
@@ -34,7 +34,7 @@ async def review(desk: Desk) -> Step | Outcome:
             ending = await reviewer.turn(0, task, phase="Review", effort=desk.job.effort.verify)
     if ending.call and ending.call.name == VERDICT.name:
         verdict = Verdict.model_validate(ending.call.arguments)
-    elif ending.resumable or max(desk.crew.meter.shares(steps=0).values()) >= 1:
+    elif ending.resumable or max(desk.agents.budget.shares(steps=0).values()) >= 1:
         return desk.stopped(ending)
     else:
         # The next go has a fresh reviewer. Under its new name, this one's journal still counts as spent.
@@ -80,7 +80,7 @@ async def _task(desk: Desk) -> str:
         spec=spec_part(base, work.feature),
         reopened=case.id in base.stored_proofs and case.id not in base.proofs,
         others=few(later, 12),
-        runs=await desk.shop.gate.foils.runs(case),
+        runs=await desk.shop.gate.fail_first.runs(case),
         breaks=[clip(git.diff(f"{commit}^", commit), 3000) for commit in dict.fromkeys(work.broken.values())],
         amendments=amendments,
         rigging=[*case.test_files, *settings][:50],

@@ -10,7 +10,7 @@ from coding_agent.tools import amend_check
 from coding_agent.workshop import Workshop
 from gate.errors import MissingEvidence
 from harness.agent import Agent
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 from sandbox.protocol import Sandbox
 
 
@@ -27,7 +27,7 @@ async def session(job: Job, shop: Workshop) -> Outcome:
         outcome = await _work(desk)
     except MissingEvidence as error:
         outcome = desk.outcome("fatal", shop.gate.secrets.redact(str(error)))
-    except (MachineFault, OSError) as error:
+    except (InfrastructureError, OSError) as error:
         outcome = desk.outcome("fault", str(error))
     desk.trace.add("end", result=outcome.kind, text=outcome.reason, failed=outcome.kind != "candidate")
     return outcome
@@ -39,7 +39,7 @@ async def _work(desk: Desk) -> Outcome:
         await checkpoint.restore_files(shop, job, desk.state, box)
         try:
             outcome = await _run_steps(desk, box)
-        except (MachineFault, OSError):
+        except (InfrastructureError, OSError):
             await checkpoint.save_files(shop, job, box)
             raise
         if outcome.resumable:
@@ -56,7 +56,7 @@ async def _work(desk: Desk) -> Outcome:
 
 async def _run_steps(desk: Desk, box: Sandbox) -> Outcome:
     step = await phases.begin(desk, box)
-    async with desk.crew.agent(
+    async with desk.agents.agent(
         box,
         model=desk.job.model,
         system=prompt("coder", layout=desk.base.layout),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from sandbox.git import Git
+from repository.git import Git
 
 SESSIONS = "refs/overnight/sessions"
 

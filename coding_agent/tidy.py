@@ -1,21 +1,22 @@
 """Running the project's formatters and pre-commit hook in the agent's sandbox. Their fixes are kept."""
 
 from coding_agent.desk import Desk
-from gate.hooks import Hook, find_hook
-from gate.judge import Fault
+from gate.checks import checks_of
+from gate.hooks import PreCommitHook, find_hook
+from gate.judge import Violation
 from sandbox.protocol import Sandbox
 
 
 async def tidy(desk: Desk, box: Sandbox) -> bool:
     """Whether anything ran that may have changed files. What can't be formatted is left to `lint`."""
-    commands, hook = desk.base.checks.format, find_hook(desk.base)
+    commands, hook = checks_of(desk.base).format, find_hook(desk.base)
     for command in commands:
         await box.run(f"(\n{command}\n)", desk.job.limits.command_seconds)
     desk.objection = await _objection(desk, box, hook) if hook else None
     return bool(commands or hook)
 
 
-async def _objection(desk: Desk, box: Sandbox, hook: Hook) -> Fault | None:
+async def _objection(desk: Desk, box: Sandbox, hook: PreCommitHook) -> Violation | None:
     seconds, before = desk.job.limits.command_seconds, await box.snapshot()
     result = await hook.run(box, seconds)
     # While only the check is written, a hook that runs tests or checks types is bound to fail.

@@ -5,9 +5,10 @@ import posixpath
 from pydantic import Field, StrictBool
 
 from coding_agent.desk import Desk
+from gate.checks import checks_of
 from gate.testfiles import kind_of
-from gate.text import line
 from harness.tools.tool import Arguments, Tool, ToolError
+from repository.text import line
 
 
 class Amend(Arguments):
@@ -28,8 +29,8 @@ def amend_check(desk: Desk, root: str) -> Tool:
     async def amend(given: Amend) -> str:
         base, work = desk.base, desk.work
         path = posixpath.normpath(given.path.removeprefix(f"{root}/"))
-        may_hold_tests = path in base.files and (base.checks.suite or path.endswith(".rs"))
-        is_test_file = kind_of(base.checks, path) or may_hold_tests
+        may_hold_tests = path in base.files and (checks_of(base).suite or path.endswith(".rs"))
+        is_test_file = kind_of(checks_of(base), path) or may_hold_tests
         if not (path in base.owners or path in work.frozen or is_test_file) or base.layout.is_protected(path):
             raise ToolError(f"{path} is no check, test, snapshot or fixture, so it needs no amendment.")
         work.amendments[path] = line(given.reason, 600)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from coding_agent.options import SessionOptions
 from gate.gate import Gate
-from harness.budget import Meter, Purse
-from harness.crew import Crew
+from harness.agent_factory import SessionAgents
+from harness.budget import RunBudget, SessionBudget
 from harness.models import Models
 from harness.options import Limits
 from harness.redaction import Redaction
 from harness.trace import Event, Trace
-from sandbox.errors import BadInput
-from sandbox.git import Git
+from repository.errors import BadInput
+from repository.git import Git
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Workshop:
     access: Models | BadInput
     """The models or, in a run that leaves them to workers, why this machine has none."""
     options: SessionOptions
-    purse: Purse
+    run_budget: RunBudget
     listener: Callable[[Event], None]
 
     @property
@@ -36,7 +36,13 @@ class Workshop:
         """The folder in which a session keeps all that it needs to be resumed."""
         return self.git.state / "sessions" / session
 
-    def crew(self, session: str, feature: str, limits: Limits) -> Crew:
+    def agents(self, session: str, feature: str, limits: Limits) -> SessionAgents:
         redaction = Redaction(self.gate.secrets.redact_known, self.gate.secrets.redact_quickly)
         trace = Trace(self.git.traces, session, feature, self.listener, redaction)
-        return Crew(self.models, self.options, self.options.explore_model, Meter(limits, self.purse), trace)
+        return SessionAgents(
+            self.models,
+            self.options,
+            self.options.explore_model,
+            SessionBudget(limits, self.run_budget),
+            trace,
+        )

@@ -9,7 +9,7 @@ from itertools import pairwise, takewhile
 
 from gate.outline import BODIES, Part, Role, has_focus, inline_tests, outline
 from gate.syntax import Tree, parse
-from gate.text import line
+from repository.text import line
 
 ASSERTS = re.compile(r"(?i)assert|expect|\b(raise|throw|panic|fail\w*|fatalf?|errorf)\b")
 ESCAPES = re.compile(

@@ -4,25 +4,25 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from gate.claim import Case, Claim
-from gate.gate import Gate, Ruling
-from gate.judge import Cause, Evidence, Fault
-from gate.project import Project
-from gate.proofs import Proof
-from gate.source import is_hollow
-from gate.text import few
+from gate.gate import Gate, GateResult
+from gate.judge import Cause, Evidence, Violation
+from gate.source import asserts_nothing
+from gate.submission import Submission, SubmissionDiff
+from repository.proofs import Proof
+from repository.snapshot import Snapshot
+from repository.text import few
 
 
 class Audit(BaseModel):
-    failing: dict[str, Fault] = {}
+    failing: dict[str, Violation] = {}
     """The features whose `passes` does not hold."""
     edited: dict[str, Proof] = {}
     """New proofs, for features whose checks a person edited and that are as sound as before."""
     renamed: dict[str, Proof] = {}
     """New proofs, for features that hold but whose runner now gives their tests other ids."""
-    unknown: list[Fault] = []
+    unknown: list[Violation] = []
     """Why nothing can be said of a feature, or of any: no report, a timeout, an `init.sh` that fails."""
-    general: list[Fault] = []
+    general: list[Violation] = []
     """What is wrong with the whole tree although its tests pass, such as tracked files that they change."""
     flakes: list[str] = []
 
@@ -31,9 +31,9 @@ class Audit(BaseModel):
         return not (self.failing or self.edited or self.unknown or self.general)
 
 
-async def audit(gate: Gate, project: Project, *, also: Iterable[str] = (), cold: bool = False) -> Audit:
+async def audit(gate: Gate, project: Snapshot, *, also: Iterable[str] = (), cold: bool = False) -> Audit:
     """Audit the features that are flagged as passing, and `also` these, which have a proof but no flag."""
-    found = Audit(failing=unfounded(project))
+    found = Audit(failing=unproved_flags(project))
     ids = [id for id in (*project.passing, *also) if id not in found.failing]
     if not ids:
         return found
@@ -61,7 +61,7 @@ async def audit(gate: Gate, project: Project, *, also: Iterable[str] = (), cold:
 
 
 async def _excuse_lost_dependencies(
-    gate: Gate, project: Project, evidence: Evidence, found: Audit, cold: bool
+    gate: Gate, project: Snapshot, evidence: Evidence, found: Audit, cold: bool
 ) -> None:
     """A check that no longer loads even on the commit that proved it lacks something outside the code.
 
@@ -75,12 +75,12 @@ async def _excuse_lost_dependencies(
         if then.unready is not None or any(run.failed_to_load for run in then.retried.values()):
             setup = project.layout.setup
             text = f"{few(unloaded)} does not load even where it once passed. See what {setup} installs."
-            found.unknown.append(Fault(text=text, output=evidence.retried[unloaded[0]].output))
+            found.unknown.append(Violation(text=text, output=evidence.retried[unloaded[0]].output))
             for path in unloaded:
                 found.failing.pop(project.owners[path], None)
 
 
-def unfounded(project: Project) -> dict[str, Fault]:
+def unproved_flags(project: Snapshot) -> dict[str, Violation]:
     """The flags that fall without running anything."""
     reasons = {}
     for id, feature in project.features.items():
@@ -92,16 +92,18 @@ def unfounded(project: Project) -> dict[str, Fault]:
             reasons[id] = "Its test case is not the one that was proved."
         elif gone := [path for path in project.proofs[id].checks if path not in project.files]:
             reasons[id] = f"Its check is gone: {few(gone)}."
-    return {id: Fault(text=reason, feature=id) for id, reason in reasons.items()}
+    return {id: Violation(text=reason, feature=id) for id, reason in reasons.items()}
 
 
-async def _prove_again(gate: Gate, project: Project, id: str, evidence: Evidence, found: Audit) -> None:
-    case = Case(gate.git, Claim(feature=project.features[id], base=project.commit, candidate=project.commit))
-    ruling = Ruling()
+async def _prove_again(gate: Gate, project: Snapshot, id: str, evidence: Evidence, found: Audit) -> None:
+    case = SubmissionDiff(
+        gate.git, Submission(feature=project.features[id], base=project.commit, candidate=project.commit)
+    )
+    ruling = GateResult()
     await gate.certify(case, evidence, ruling)
-    hollow = [path for path in project.edited(id) if is_hollow(path, project.text(path))]
+    hollow = [path for path in project.edited(id) if asserts_nothing(path, project.text(path))]
     if hollow:
-        found.failing[id] = Fault(text=f"{few(hollow)} was edited, and now asserts nothing.", feature=id)
+        found.failing[id] = Violation(text=f"{few(hollow)} was edited, and now asserts nothing.", feature=id)
     elif ruling.unseen:
         found.failing[id] = next(iter(ruling.unseen.values()))
     else:

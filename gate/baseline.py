@@ -8,12 +8,12 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from gate.checks import Checks
-from gate.project import Project
+from gate.checks import Checks, checks_of
 from gate.suite_files import list_test_files, locate_tests, without_parameters
 from gate.testing import TestRun
-from gate.text import few, line
-from sandbox.disk import save
+from repository.disk import save
+from repository.snapshot import Snapshot
+from repository.text import few, line
 
 FILE = "baseline.json"
 MANY_TESTS, MANY_SHARE = 20, 0.1
@@ -35,7 +35,7 @@ class Baseline(BaseModel):
 
     command: str | None = None
     content: str = ""
-    """The `Project.content` that was measured."""
+    """The `Snapshot.content` that was measured."""
     passed: int = 0
     failed: int = 0
     skipped: int = 0
@@ -84,21 +84,21 @@ class Baseline(BaseModel):
         return "\n".join(rows)
 
 
-def feature_checks(project: Project) -> set[str]:
+def feature_checks(project: Snapshot) -> set[str]:
     """The files in proofs, and the checks that a person has written for features that have none yet."""
     proved = {path for proof in project.stored_proofs.values() for path in proof.checks}
     unproved = [id.lower() for id in project.features if id not in project.stored_proofs]
-    others = (path for path in project.files if path not in proved and project.checks.runner_for(path))
+    others = (path for path in project.files if path not in proved and checks_of(project).runner_for(path))
     return proved | {path for path in others if any(id in path.lower() for id in unproved)}
 
 
-def without_suite(project: Project, checks: Checks, owned: Collection[str]) -> Baseline:
+def without_suite(project: Snapshot, checks: Checks, owned: Collection[str]) -> Baseline:
     files = list_test_files(project, checks)
     return Baseline(content=project.content, no_result=[path for path in files if path not in owned])
 
 
 def measure(
-    project: Project,
+    project: Snapshot,
     checks: Checks,
     run: TestRun,
     seconds: float,
@@ -136,7 +136,7 @@ def measure(
     return found
 
 
-def _vanished(earlier: dict[str, FileResult], now: Baseline, project: Project) -> dict[str, int]:
+def _vanished(earlier: dict[str, FileResult], now: Baseline, project: Snapshot) -> dict[str, int]:
     """By file, how many tests ran last time, are still there, and gave no result now."""
     lost = {}
     for path, before in earlier.items():

@@ -1,11 +1,14 @@
 """The `[checks]` table: how a project's tests are run, and which files are on their side."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pydantic import Field, field_validator
 
 from gate.runner import Runner
+from repository.documents import parse_toml, validate
+from repository.layout import SETTINGS
+from repository.snapshot import Snapshot
 from sandbox.options import Options, Service
 
 TEST_FOLDER = re.compile(r"^(?:[^*?\[{/]+/)*?(?:checks?|tests?|specs?|e2e|acceptance)/")
@@ -49,3 +52,13 @@ class Checks(Options):
     @cached_property
     def _folders(self) -> tuple[str, ...]:
         return tuple(found[0] for runner in self.runners if (found := TEST_FOLDER.match(runner.pattern)))
+
+
+def checks_of(snapshot: Snapshot) -> Checks:
+    """The `[checks]` table as this commit has it."""
+    return _parse(snapshot.settings)
+
+
+@lru_cache(maxsize=8)
+def _parse(settings: bytes) -> Checks:
+    return validate(Checks, parse_toml(settings, SETTINGS).get("checks", {}), f"{SETTINGS}, [checks]")

@@ -1,10 +1,10 @@
 """The error with which the gate stops the work."""
 
-from gate.text import clip
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
+from repository.text import clip
 
 
-class MissingEvidence(MachineFault):
+class MissingEvidence(InfrastructureError):
     """The gate can't tell whether work is sound, and no candidate is to blame.
 
     Nothing lands, no flag or attempt is lost, and the run ends with this message.

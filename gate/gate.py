@@ -8,28 +8,29 @@ from functools import partial
 from pydantic import BaseModel
 
 from gate.baseline import Baseline, feature_checks, measure, without_suite
-from gate.claim import Case, Claim, Stake
+from gate.checks import checks_of
+from gate.diff_rules import inspect
+from gate.environment import GateSandbox, OutOfTime, new_check, required_checks
 from gate.errors import MissingEvidence
-from gate.evidence import Bench, OutOfTime, demands_of, fresh
-from gate.foils import Foils
-from gate.inspection import inspect
-from gate.judge import Cause, Demands, Evidence, Fault, Unseen, judge, lost_from_suite
-from gate.layout import FOLDERS
-from gate.project import Project
-from gate.proofs import Amendment, Check, Sighting
-from gate.secrets import Secrets
+from gate.fail_first import FailFirst
+from gate.judge import Cause, DidNotFail, Evidence, GatePlan, Violation, judge, lost_from_suite
+from gate.submission import AffectedCheck, Submission, SubmissionDiff
 from gate.testing import TestRun
-from sandbox.git import Git
-from sandbox.memory import Memory
-from sandbox.pool import Sandboxes
+from repository.cache import BoundedCache
+from repository.git import Git
+from repository.layout import FOLDERS
+from repository.proofs import Amendment, Check, ObservedFailure
+from repository.secrets import Secrets
+from repository.snapshot import Snapshot
+from sandbox.pool import SandboxPool
 
 NEARLY_OUT_OF_TIME = 0.5
 """If the base alone takes this share of `gate_seconds`, a timeout is no sign that a candidate hangs."""
 
 
-class Ruling(BaseModel):
-    faults: list[Fault] = []
-    unseen: dict[str, Unseen] = {}
+class GateResult(BaseModel):
+    faults: list[Violation] = []
+    unseen: dict[str, DidNotFail] = {}
     """The checks that were not seen to fail. Only asked once nothing else is wrong."""
     base_broken: bool = False
     """What fails does so without the candidate too."""
@@ -43,24 +44,24 @@ class Ruling(BaseModel):
 
 
 class Gate:
-    def __init__(self, git: Git, sandboxes: Sandboxes, seconds: float, secrets: Secrets) -> None:
+    def __init__(self, git: Git, sandboxes: SandboxPool, seconds: float, secrets: Secrets) -> None:
         self.git = git
         self.sandboxes = sandboxes
         self.seconds = seconds
         self.secrets = secrets
-        self.foils = Foils(self.bench)
+        self.fail_first = FailFirst(self.bench)
         self.flakes: dict[str, None] = {}
         """The tests that have passed only when tried again, in the order in which they did."""
-        self._evidence: Memory[str, Evidence] = Memory()
-        self._suites: Memory[str, list[str]] = Memory()
-        self._suite_runs: Memory[str, TestRun] = Memory()
-        self._base_faults: Memory[str, list[Fault]] = Memory()
+        self._evidence: BoundedCache[str, Evidence] = BoundedCache()
+        self._suites: BoundedCache[str, list[str]] = BoundedCache()
+        self._suite_runs: BoundedCache[str, TestRun] = BoundedCache()
+        self._base_faults: BoundedCache[str, list[Violation]] = BoundedCache()
 
-    async def examine(self, tip: Project, claims: Sequence[Claim], commit: str) -> Ruling:
+    async def examine(self, tip: Snapshot, claims: Sequence[Submission], commit: str) -> GateResult:
         """Rule on `commit`, which is `tip` with these claims' changes."""
-        cases, merged = [Case(self.git, claim) for claim in claims], Project.at(self.git, commit)
+        cases, merged = [SubmissionDiff(self.git, claim) for claim in claims], Snapshot.at(self.git, commit)
         if faults := inspect(tip, cases, merged, self.secrets):
-            return Ruling(faults=faults)
+            return GateResult(faults=faults)
         demands = await self._demands(tip, cases)
         evidence = await self._remembered(tip, merged, demands)
         # Before the candidate is blamed for what may have been there before it, the base is tried.
@@ -72,7 +73,7 @@ class Gate:
                     tip, tip.passing if evidence.order_dependent else suspects
                 )
                 if found.renamed or any(fault.cause != Cause.RULE for fault in on_base):
-                    return Ruling(faults=faults, base_broken=True)
+                    return GateResult(faults=faults, base_broken=True)
                 demands.order_dependent = found.order_dependent
             if not evidence.timeout and evidence.suite and lost_from_suite(demands, evidence):
                 # Only what passes on the base both times is demanded. Some tests flake, and some ids vary.
@@ -80,35 +81,35 @@ class Gate:
                 again = set(await self.suite(tip))
                 demands.suite = self._suites[tip.content] = [t for t in demands.suite or [] if t in again]
             faults = await self._with_inherited(tip, judge(demands, evidence), demands)
-        ruling = Ruling(faults=faults, flakes=evidence.flakes)
+        ruling = GateResult(faults=faults, flakes=evidence.flakes)
         for case in cases if not faults else ():
-            ruling.faults += await self.foils.doubts(case, evidence)
+            ruling.faults += await self.fail_first.doubts(case, evidence)
             await self.certify(case, evidence, ruling)
         return ruling
 
     async def recheck(
-        self, project: Project, ids: Iterable[str], *, cold: bool = False
-    ) -> tuple[list[Fault], Evidence]:
+        self, project: Snapshot, ids: Iterable[str], *, cold: bool = False
+    ) -> tuple[list[Violation], Evidence]:
         """Run these features' checks as the commit has them. Nothing is taken from memory."""
-        checks = demands_of(project, ids)
+        checks = required_checks(project, ids)
         for id in {demand.feature for demand in checks.values()}:
             checks |= {
-                path: fresh(project, path, id, project.checks)
+                path: new_check(project, path, id, checks_of(project))
                 for path in project.edited(id)
                 if path in checks
             }
-        demands = Demands(checks=checks)
+        demands = GatePlan(checks=checks)
         evidence = await self.gather(project, demands, cold=cold)
         return judge(demands, evidence), evidence
 
-    async def certify(self, case: Case, evidence: Evidence, ruling: Ruling) -> None:
+    async def certify(self, case: SubmissionDiff, evidence: Evidence, ruling: GateResult) -> None:
         """Add to the ruling what can be proved of a case whose checks pass."""
-        seen, faults = await self.foils.sight(case)
+        seen, faults = await self.fail_first.observe_failures(case)
         ruling.unseen |= faults
-        for stake in case.stakes:
+        for stake in case.affected_checks:
             ruling.checks[stake.path] = _check(case, stake, evidence, seen.get(stake.path))
 
-    async def suite(self, project: Project) -> list[str]:
+    async def suite(self, project: Snapshot) -> list[str]:
         """The tests of the project's own suite that pass on this commit, if they are fit to guard it."""
         if project.content not in self._suites:
             baseline, run = await self.measure_baseline(project)
@@ -117,43 +118,43 @@ class Gate:
             self._suites[project.content] = _passed(run)
         return self._suites[project.content]
 
-    async def measure_baseline(self, project: Project) -> tuple[Baseline, TestRun | None]:
+    async def measure_baseline(self, project: Snapshot) -> tuple[Baseline, TestRun | None]:
         """Run the project's own suite, compare it with last time, and keep the result for people to see."""
-        if not project.checks.suite:
-            baseline = without_suite(project, project.checks, feature_checks(project))
+        if not checks_of(project).suite:
+            baseline = without_suite(project, checks_of(project), feature_checks(project))
             baseline.store(self.git.state)
             return baseline, None
         last = Baseline.load(self.git.state)
         # A fresh clone has no record of last time, but it has the commit that Overnight made then.
         landed = None if last else project.last_landing()
         if landed and landed.content != project.content:
-            earlier = await self.gather(landed, Demands(checks={}, suite=[]))
+            earlier = await self.gather(landed, GatePlan(checks={}, suite=[]))
             last = self.record_baseline(landed, earlier.suite) if earlier.suite else None
-        demands = Demands(checks={}, suite=[], known_failures=last.failures if last else [])
+        demands = GatePlan(checks={}, suite=[], known_failures=last.failures if last else [])
         evidence = await self.gather(project, demands)
         if not evidence.suite:
             raise setup_failure(project, evidence.unready or "")
         return self.record_baseline(project, evidence.suite, last), evidence.suite
 
-    def record_baseline(self, project: Project, run: TestRun, last: Baseline | None = None) -> Baseline:
+    def record_baseline(self, project: Snapshot, run: TestRun, last: Baseline | None = None) -> Baseline:
         baseline = measure(
-            project, project.checks, run, self.seconds, owned=feature_checks(project), last=last
+            project, checks_of(project), run, self.seconds, owned=feature_checks(project), last=last
         )
         baseline.causes = list(map(self.secrets.redact, baseline.causes))
         baseline.store(self.git.state)
         return baseline
 
-    def note_landing(self, project: Project) -> None:
+    def note_landing(self, project: Snapshot) -> None:
         """The suite's run on a tree that has landed is the new baseline."""
         if run := self._suite_runs.pop(project.content, None):
             self.record_baseline(project, run)
 
-    async def require_runners(self, project: Project) -> None:
+    async def require_runners(self, project: Snapshot) -> None:
         """See that checks could be run at all, where no feature's check is there to show it."""
         async with self.bench(project, project.commit) as bench:
             if (output := await bench.prepare(insist=False)) is not None:
                 raise setup_failure(project, output)
-            for runner in project.checks.runners:
+            for runner in checks_of(project).runners:
                 try:
                     caught = await bench.canary(runner)
                 except OutOfTime as late:
@@ -164,29 +165,29 @@ class Gate:
                         "nothing can be proved. `overnight doctor` shows what it prints."
                     )
 
-    async def gather(self, project: Project, demands: Demands, *, cold: bool = False) -> Evidence:
+    async def gather(self, project: Snapshot, demands: GatePlan, *, cold: bool = False) -> Evidence:
         """Test a commit of the branch. A failure to set it up is part of the evidence."""
         for _ in range(2):  # A download can fail once.
             async with self.sandboxes.open(project.commit, landed=None if cold else project.commit) as box:
-                evidence = await Bench(box, project.checks, self.seconds).gather(demands)
+                evidence = await GateSandbox(box, checks_of(project), self.seconds).gather(demands)
             if evidence.unready is None:
                 break
         self.flakes |= dict.fromkeys(evidence.flakes)
         return evidence
 
     @asynccontextmanager
-    async def bench(self, tip: Project, commit: str) -> AsyncIterator[Bench]:
+    async def bench(self, tip: Snapshot, commit: str) -> AsyncIterator[GateSandbox]:
         """If `init.sh` fails here and on the tip too, preparing it raises `MissingEvidence`."""
         async with self.sandboxes.open(commit, landed=tip.commit) as box:
-            yield Bench(box, tip.checks, self.seconds, partial(self.require_setup, tip))
+            yield GateSandbox(box, checks_of(tip), self.seconds, partial(self.require_setup, tip))
 
-    async def require_setup(self, tip: Project) -> None:
+    async def require_setup(self, tip: Snapshot) -> None:
         """Without the cached environment, which would hide that a package index is down."""
         async with self.sandboxes.open(tip.commit) as box:
             if not (result := await box.setup()).ok:
                 raise setup_failure(tip, result.output)
 
-    async def _require_time(self, tip: Project) -> None:
+    async def _require_time(self, tip: Snapshot) -> None:
         evidence = await self.gather(tip, await self._demands(tip, []))
         if evidence.timeout or evidence.seconds > NEARLY_OUT_OF_TIME * self.seconds:
             raise MissingEvidence(self._too_slow())
@@ -197,12 +198,16 @@ class Gate:
             "Raise that setting."
         )
 
-    async def _with_inherited(self, tip: Project, faults: list[Fault], demands: Demands) -> list[Fault]:
+    async def _with_inherited(
+        self, tip: Snapshot, faults: list[Violation], demands: GatePlan
+    ) -> list[Violation]:
         """Mark the faults that the base has too, such as a person's commit that `lint` rejects."""
         if not any(fault.cause == Cause.RULE for fault in faults):
             return faults
         if tip.content not in self._base_faults:
-            on_base = Demands(checks=demands_of(tip, tip.passing), lint=demands.lint, records=demands.records)
+            on_base = GatePlan(
+                checks=required_checks(tip, tip.passing), lint=demands.lint, records=demands.records
+            )
             self._base_faults[tip.content] = judge(on_base, await self.gather(tip, on_base))
         known = {fault.text for fault in self._base_faults[tip.content] if fault.cause == Cause.RULE}
         return [
@@ -212,27 +217,27 @@ class Gate:
             for fault in faults
         ]
 
-    async def _demands(self, tip: Project, cases: Sequence[Case]) -> Demands:
-        checks = demands_of(tip, tip.passing)
+    async def _demands(self, tip: Snapshot, cases: Sequence[SubmissionDiff]) -> GatePlan:
+        checks = required_checks(tip, tip.passing)
         for case in cases:
-            candidate = Project(self.git, case.claim.candidate)
-            for stake in case.stakes:
-                known = stake.unchanged and demands_of(case.base, [stake.feature]).get(stake.path)
-                checks[stake.path] = known or fresh(candidate, stake.path, stake.feature, tip.checks)
-        demands = Demands(
+            candidate = Snapshot(self.git, case.claim.candidate)
+            for stake in case.affected_checks:
+                known = stake.unchanged and required_checks(case.base, [stake.feature]).get(stake.path)
+                checks[stake.path] = known or new_check(candidate, stake.path, stake.feature, checks_of(tip))
+        demands = GatePlan(
             checks=checks,
             claimed=[case.id for case in cases],
-            lint=tip.checks.lint,
+            lint=checks_of(tip).lint,
             records=[tip.layout.spec, tip.layout.features, tip.layout.progress, *FOLDERS],
         )
-        if tip.checks.suite and not tip.checks.suite_nightly:
+        if checks_of(tip).suite and not checks_of(tip).suite_nightly:
             demands.suite = await self.suite(tip)
             baseline = Baseline.load(self.git.state)
             demands.known_failures = baseline.failures if baseline else []
             demands.released = [test for case in cases for test in case.released(demands.suite)]
         return demands
 
-    async def _remembered(self, tip: Project, merged: Project, demands: Demands) -> Evidence:
+    async def _remembered(self, tip: Snapshot, merged: Snapshot, demands: GatePlan) -> Evidence:
         """No tree is tested twice for the same demands, unless chance or the machine may be at fault."""
         key = (
             merged.content
@@ -255,7 +260,7 @@ class Gate:
         return evidence
 
 
-def setup_failure(project: Project, output: str) -> MissingEvidence:
+def setup_failure(project: Snapshot, output: str) -> MissingEvidence:
     return MissingEvidence(
         f"{project.layout.setup} or a service fails on the branch as it stands, so nothing can be tested. "
         "If a package index is down, the next run carries on. Otherwise mend what it printed, and commit:",
@@ -267,7 +272,9 @@ def _passed(run: TestRun | None) -> list[str]:
     return [test for test, result in run.tests.items() if result == "passed"] if run else []
 
 
-def _check(case: Case, stake: Stake, evidence: Evidence, seen: Sighting | None) -> Check:
+def _check(
+    case: SubmissionDiff, stake: AffectedCheck, evidence: Evidence, seen: ObservedFailure | None
+) -> Check:
     if stake.before and stake.unchanged:
         return stake.before
     amendments = list(stake.before.amendments if stake.before else [])

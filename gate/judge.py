@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from gate.released import excused
 from gate.testing import TestRun
-from gate.text import few
+from repository.text import few
 
 
-class Demand(BaseModel):
+class RequiredCheck(BaseModel):
     """One check file that has to pass."""
 
     feature: str
@@ -23,8 +23,8 @@ class Demand(BaseModel):
     """The names of the tests in its source, as far as they can be told."""
 
 
-class Demands(BaseModel):
-    checks: dict[str, Demand]
+class GatePlan(BaseModel):
+    checks: dict[str, RequiredCheck]
     claimed: list[str] = []
     """The features being proved. Their checks get no second try."""
     lint: list[str] = []
@@ -43,7 +43,7 @@ class Demands(BaseModel):
 class Evidence(BaseModel):
     unready: str | None = None
     """What `init.sh` or a service printed, if it failed."""
-    timeout: "Fault | None" = None
+    timeout: "Violation | None" = None
     """What ran out of time. Nothing was run after it."""
     seconds: float = 0.0
     """How much of the time limit the tests used, retries apart."""
@@ -79,7 +79,7 @@ class Cause(StrEnum):
     SETUP = "setup"
 
 
-class Fault(BaseModel):
+class Violation(BaseModel):
     """What was wrong and how to mend it, in words for the agent."""
 
     text: str
@@ -96,17 +96,17 @@ class Fault(BaseModel):
         return not self.inherited and self.cause not in (Cause.TIMEOUT, Cause.SETUP)
 
 
-class Unseen(Fault):
+class DidNotFail(Violation):
     """A check that had to fail without its feature, and did not."""
 
     breakable: bool = True
     """Whether breaking the feature on purpose could still show it failing."""
 
 
-def judge(demands: Demands, evidence: Evidence) -> list[Fault]:
+def judge(demands: GatePlan, evidence: Evidence) -> list[Violation]:
     if evidence.unready is not None:
         text = "A clean checkout could not be set up. Only committed files exist there: mend `init.sh`."
-        return [Fault(text=text, output=evidence.unready, cause=Cause.SETUP)]
+        return [Violation(text=text, output=evidence.unready, cause=Cause.SETUP)]
     if evidence.timeout:
         return [evidence.timeout]
     return [
@@ -122,13 +122,13 @@ def not_passed(tests: list[str], run: TestRun | None) -> list[str]:
     return [test for test in tests if run is None or run.tests.get(test) != "passed"]
 
 
-def lost_from_suite(demands: Demands, evidence: Evidence) -> list[str]:
+def lost_from_suite(demands: GatePlan, evidence: Evidence) -> list[str]:
     run = evidence.suite
     gone = excused(demands.released, run)
     return [test for test in not_passed(demands.suite or [], run) if test not in gone]
 
 
-def unseen(run: TestRun) -> str | None:
+def why_not_failed(run: TestRun) -> str | None:
     """Why this run on a tree without the feature is no proof that the check can fail. None if it is one."""
     if run.status is None:
         return "it timed out, and a timeout is not a failure. Make it fail quickly"
@@ -145,14 +145,16 @@ def unseen(run: TestRun) -> str | None:
     return "it passes there"
 
 
-def _modifications(evidence: Evidence) -> Iterator[Fault]:
+def _modifications(evidence: Evidence) -> Iterator[Violation]:
     if paths := evidence.modified_by_setup:
-        yield Fault(text=f"`init.sh` changes tracked files: {few(paths)}. Delete and ignore what it makes.")
+        yield Violation(
+            text=f"`init.sh` changes tracked files: {few(paths)}. Delete and ignore what it makes."
+        )
     elif paths := evidence.modified_by_tests:
-        yield Fault(text=f"Running the checks changes tracked files: {few(paths)}. Use temporary files.")
+        yield Violation(text=f"Running the checks changes tracked files: {few(paths)}. Use temporary files.")
 
 
-def _checks(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+def _checks(demands: GatePlan, evidence: Evidence) -> Iterator[Violation]:
     explained = set()
     for path, demand in demands.checks.items():
         if fault := _check(path, demands, evidence):
@@ -161,22 +163,22 @@ def _checks(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
     for runner, run in evidence.runner_errors.items():
         if runner not in explained:
             text = f"Every check passed, yet their runner ended with {_ending(run)}. Mend the error below."
-            yield Fault(text=text, output=run.output, cause=Cause.NO_RESULT)
+            yield Violation(text=text, output=run.output, cause=Cause.NO_RESULT)
 
 
-def _check(path: str, demands: Demands, evidence: Evidence) -> Fault | None:
+def _check(path: str, demands: GatePlan, evidence: Evidence) -> Violation | None:
     demand = demands.checks[path]
     tests, id = evidence.renamed.get(path, demand.tests), demand.feature
     passes_alone = tests is None or path in evidence.order_dependent
     if not demand.runner:
         text = f"{path}: no runner in overnight.toml matches it."
-        return Fault(text=text, feature=id, cause=Cause.NO_RESULT)
+        return Violation(text=text, feature=id, cause=Cause.NO_RESULT)
     if tests is None:
         alone = evidence.alone.get(path)
         if problem := _alone(demand, alone):
             # Once there is a report, an edited check that proves nothing is as bad as one that fails.
             cause = Cause.FAILED if alone and (alone.reported or alone.failed_to_load) else Cause.NO_RESULT
-            return Fault(
+            return Violation(
                 text=f"{path}: {problem}", feature=id, output=alone.output if alone else "", cause=cause
             )
         tests = list(alone.tests if alone else [])
@@ -189,10 +191,10 @@ def _check(path: str, demands: Demands, evidence: Evidence) -> Fault | None:
     if passes_alone:
         text += " It passes alone, so look for state shared with other checks, or test names that vary."
     cause = Cause.FAILED if run and run.has_failure else Cause.NO_RESULT
-    return Fault(text=text, feature=id, output=run.output if run else "", cause=cause)
+    return Violation(text=text, feature=id, output=run.output if run else "", cause=cause)
 
 
-def _alone(demand: Demand, run: TestRun | None) -> str | None:
+def _alone(demand: RequiredCheck, run: TestRun | None) -> str | None:
     if run is None or not run.reported or not_passed(list(run.tests), run):
         return _account(list(run.tests) if run else [], run)
     if not run.tests or run.broken:
@@ -219,21 +221,21 @@ def _ending(run: TestRun) -> str:
     return "a timeout" if run.status is None else f"status {run.status}"
 
 
-def _canaries(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+def _canaries(demands: GatePlan, evidence: Evidence) -> Iterator[Violation]:
     for runner in sorted({demand.runner for demand in demands.checks.values()}):
         run = evidence.together.get(runner)
         # A runner that gave no report has been faulted for that already.
         if not evidence.canaries.get(runner) and run and run.reported:
-            yield Fault(
+            yield Violation(
                 text=f"The runner of {runner} no longer reports a failing test as failed. Undo whatever "
                 "hooks, replaces or filters it: look at fixtures, plugins, its settings and `init.sh`.",
                 cause=Cause.NO_RESULT,
             )
 
 
-def _suite(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+def _suite(demands: GatePlan, evidence: Evidence) -> Iterator[Violation]:
     if lost := lost_from_suite(demands, evidence):
-        yield Fault(
+        yield Violation(
             text=f"The project's own suite passed these before: {_account(lost, evidence.suite)} "
             "If one rightly has to go, call amend_check on its file.",
             output=evidence.suite.output if evidence.suite else "",
@@ -241,9 +243,9 @@ def _suite(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
         )
 
 
-def _lint(demands: Demands, evidence: Evidence) -> Iterator[Fault]:
+def _lint(demands: GatePlan, evidence: Evidence) -> Iterator[Violation]:
     for command in demands.lint:
         if (output := evidence.lint.get(command, "It did not run.")) is not None:
             frozen = any(path in output for path in demands.checks)
             advice = " To mend a frozen check, call amend_check on it first." if frozen else ""
-            yield Fault(text=f"`{command}` fails.{advice}", output=output)
+            yield Violation(text=f"`{command}` fails.{advice}", output=output)

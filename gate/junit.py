@@ -12,7 +12,7 @@ MAX_BYTES = 100_000_000
 MAX_DEPTH = 100
 MESSAGE_CHARS = 1200
 
-Outcome = Literal["passed", "failed", "skipped"]
+CaseStatus = Literal["passed", "failed", "skipped"]
 
 COLOUR = re.compile(r"(?:\x1b|#x1B|\ufffd)\[[\d;]*m")
 FORBIDDEN = re.compile(
@@ -26,11 +26,11 @@ LIBRARY_FRAME = re.compile(r" +at .*(?:node_modules/|node:|<anonymous>\))")
 NO_TESTS = re.compile("No test (?:suite )?found in|must contain at least one test")
 
 
-class Case(NamedTuple):
+class ReportCase(NamedTuple):
     group: str
     """The `classname`: a module, file, package or target."""
     name: str
-    outcome: Outcome
+    outcome: CaseStatus
     message: str
     real: bool
     """False for a case that stands for a file or package, has no name, or never reached its end."""
@@ -48,7 +48,7 @@ class Unreadable(ValueError):
     """The content is not a JUnit report."""
 
 
-def parse(content: bytes, root: str, files: Collection[str] = ()) -> list[Case]:
+def parse(content: bytes, root: str, files: Collection[str] = ()) -> list[ReportCase]:
     """Every case of a report on these files, with paths made relative to the checkout at `root`."""
     if len(content) > MAX_BYTES:
         raise Unreadable(f"it is larger than {MAX_BYTES // 1_000_000} MB")
@@ -82,7 +82,7 @@ def _walk(parent: Element, suites: tuple[str, ...]) -> Iterator[tuple[Element, t
             yield from _walk(child, suites)
 
 
-def _case(element: Element, suites: tuple[str, ...], root: str, files: Collection[str]) -> Case:
+def _case(element: Element, suites: tuple[str, ...], root: str, files: Collection[str]) -> ReportCase:
     group, name = element.get("classname", "").strip(), element.get("name", "").strip()
     outcome, reason = _outcome(element)
     brief = "" if reason is None else reason.get("message", "")
@@ -115,7 +115,7 @@ def _case(element: Element, suites: tuple[str, ...], root: str, files: Collectio
         # node:test keeps the names of its `describe`s only in the suites.
         group, name = "", " > ".join(filter(None, (*suites, name))) if not made_up else name
     message = "" if reason is None else _message(brief, reason.text or "").replace(root, "")
-    return Case(group.replace(root, ""), name.replace(root, ""), outcome, message, not made_up)
+    return ReportCase(group.replace(root, ""), name.replace(root, ""), outcome, message, not made_up)
 
 
 def _is_node_test(element: Element, suites: tuple[str, ...]) -> bool:
@@ -129,7 +129,7 @@ def _is_node_file(name: str, file: str, root: str) -> bool:
     return file.endswith("/" + name) or (name.startswith(root) and bool(NODE_FILE.fullmatch(name)))
 
 
-def _outcome(element: Element) -> tuple[Outcome, Element | None]:
+def _outcome(element: Element) -> tuple[CaseStatus, Element | None]:
     """The worst that a case says of itself, and the element that says why."""
     status = element.get("status", "").lower()
     reason = next((child for child in element if child.tag in ("failure", "error")), None)

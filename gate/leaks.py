@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gate.project import Project
-from gate.secrets import Secrets
-from sandbox.exclusions import MAX_FILE_BYTES
-from sandbox.git import Entry, decode
+from repository.exclusions import MAX_FILE_BYTES
+from repository.git import TreeEntry, decode
+from repository.secrets import Secrets
+from repository.snapshot import Snapshot
 
 WORD = re.compile(r"(?:[^\s\\\"'`,;()\0\ufffd])+")
 
@@ -24,7 +24,7 @@ class Written:
     """The text, with each line blanked that the file had before."""
 
 
-def written_files(tip: Project, changes: Mapping[str, Entry | None]) -> Iterator[Written]:
+def written_files(tip: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[Written]:
     """One at a time, so that memory does not grow with the change."""
     entries = {path: entry for path, entry in changes.items() if entry}
     earlier = {path: tip.files[path].id if path in tip.files else "" for path in entries}
@@ -39,11 +39,11 @@ def written_files(tip: Project, changes: Mapping[str, Entry | None]) -> Iterator
         yield Written(path, sizes.get(entry.id, 0), text, added)
 
 
-def has_secret_name(tip: Project, path: str, secrets: Secrets) -> bool:
+def has_secret_name(tip: Snapshot, path: str, secrets: Secrets) -> bool:
     return path not in tip.files and bool(secrets.find("", path))
 
 
-def new_secrets(tip: Project, file: Written, secrets: Secrets) -> list[tuple[int, str]]:
+def new_secrets(tip: Snapshot, file: Written, secrets: Secrets) -> list[tuple[int, str]]:
     """The line and the kind of each secret in the file's new lines, unless the tip holds them all already."""
     # Without its NULs, UTF-16 inside a binary file reads as ASCII.
     for text in dict.fromkeys([file.added, file.added.replace("\0", "")]):
@@ -52,7 +52,7 @@ def new_secrets(tip: Project, file: Written, secrets: Secrets) -> list[tuple[int
     return []
 
 
-def _committed(tip: Project, text: str, secrets: Secrets) -> bool:
+def _committed(tip: Snapshot, text: str, secrets: Secrets) -> bool:
     """Whether the tip has every word of this text that is part of a secret."""
     hidden = _words(text) - _words(secrets.redact(text))
     request = "\n".join(hidden).encode(errors="replace")

@@ -8,18 +8,19 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import NamedTuple
 
-from gate.claim import Case
-from gate.evidence import Bench, demands_of
+from gate.checks import checks_of
+from gate.environment import GateSandbox, required_checks
 from gate.judge import not_passed
-from gate.project import Project
 from gate.released import tests_from
-from gate.testfiles import Kind, kind_of
+from gate.submission import SubmissionDiff
+from gate.testfiles import FileKind, kind_of
 from gate.testing import TestRun, run_suite
-from gate.text import clip
-from sandbox.errors import MachineFault
-from sandbox.memory import Memory
+from repository.cache import BoundedCache
+from repository.errors import InfrastructureError
+from repository.snapshot import Snapshot
+from repository.text import clip
 
-OpenBench = Callable[[Project, str], AbstractAsyncContextManager[Bench]]
+OpenBench = Callable[[Snapshot, str], AbstractAsyncContextManager[GateSandbox]]
 
 
 class Failures(NamedTuple):
@@ -32,13 +33,15 @@ class Failures(NamedTuple):
 class OldTests:
     def __init__(self, bench: OpenBench) -> None:
         self.bench = bench
-        self._failures: Memory[Hashable, Failures] = Memory()
+        self._failures: BoundedCache[Hashable, Failures] = BoundedCache()
 
-    async def failures(self, case: Case, restored: Collection[str], suite: TestRun | None) -> Failures:
+    async def failures(
+        self, case: SubmissionDiff, restored: Collection[str], suite: TestRun | None
+    ) -> Failures:
         """What fails twice once these files are as on the base. `suite` is its run on the candidate."""
         base = case.base
-        staked = {stake.path for stake in case.stakes}
-        earlier = {path: d for path, d in demands_of(base, base.passing).items() if path not in staked}
+        staked = {stake.path for stake in case.affected_checks}
+        earlier = {path: d for path, d in required_checks(base, base.passing).items() if path not in staked}
         if not suspects(case, restored) or not (earlier or suite):
             return Failures([], [])
         # Where tests are compiled together, a new check that needs a restored file would fail them all.
@@ -54,13 +57,13 @@ class OldTests:
         async with self.bench(base, case.claim.candidate) as bench:
             await prepared(bench)
             await bench.box.restore(tree)
-            for runner in base.checks.runners:
+            for runner in checks_of(base).runners:
                 if ours := {p: d.tests or [] for p, d in earlier.items() if d.runner == runner.pattern}:
                     run_them = partial(bench.test, runner, sorted(ours))
                     found, output = await _twice(run_them, partial(_failed_checks, ours))
                     checks += found
                     outputs.append(output)
-            if suite and (command := base.checks.suite):
+            if suite and (command := checks_of(base).suite):
                 run_it = partial(_run_suite, bench, command)
                 lost, output = await _twice(run_it, partial(_failed_in_suite, case, suite))
                 outputs.append(output)
@@ -68,36 +71,38 @@ class OldTests:
         return failures
 
 
-def suspects(case: Case, paths: Collection[str]) -> list[str]:
+def suspects(case: SubmissionDiff, paths: Collection[str]) -> list[str]:
     """Those of these changed files that can act on an existing test. A new test file can't."""
     base = case.base
     return [path for path in paths if path in base.files or not _is_new_test(case, path)]
 
 
-def _is_new_test(case: Case, path: str) -> bool:
+def _is_new_test(case: SubmissionDiff, path: str) -> bool:
     # A Go file acts on its whole package, through `TestMain` or `init`.
     acts_on_others = path.endswith(".go") and any(
         f"func {n}(" in case.text(path) for n in ("TestMain", "init")
     )
-    return kind_of(case.base.checks, path) is Kind.TEST and not acts_on_others
+    return kind_of(checks_of(case.base), path) is FileKind.TEST and not acts_on_others
 
 
-async def prepared(bench: Bench) -> None:
+async def prepared(bench: GateSandbox) -> None:
     """For a tree that has been set up before, so that a failure is the machine's."""
     if (output := await bench.prepare()) is not None:
-        raise MachineFault(f"A sandbox could not be set up to run the earlier tests:\n{clip(output, 1500)}")
+        raise InfrastructureError(
+            f"A sandbox could not be set up to run the earlier tests:\n{clip(output, 1500)}"
+        )
 
 
 def finished(run: TestRun) -> TestRun:
     if run.status is None:
-        raise MachineFault(
+        raise InfrastructureError(
             "The earlier tests timed out with their old snapshots and fixtures, so nothing is known of them. "
             "If they need more time, raise `budget.gate_seconds`."
         )
     return run
 
 
-async def _run_suite(bench: Bench, command: str) -> TestRun:
+async def _run_suite(bench: GateSandbox, command: str) -> TestRun:
     return await run_suite(bench.box, command, bench.left)
 
 
@@ -118,7 +123,7 @@ def _failed_checks(tests: dict[str, list[str]], run: TestRun) -> list[str]:
     return [path for path in tests if not_passed(tests[path], run)]
 
 
-def _failed_in_suite(case: Case, now: TestRun, run: TestRun) -> list[str]:
+def _failed_in_suite(case: SubmissionDiff, now: TestRun, run: TestRun) -> list[str]:
     """New tests are absent from this run, so only a failure or a file that no longer loads counts."""
     if not run.reported:
         return ["the whole suite"] if now.reported else []

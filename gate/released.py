@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from gate.layout import CHANGES
-from gate.project import Project
+from gate.checks import checks_of
 from gate.syntax import GRAMMARS
-from gate.testfiles import Kind, kind_of
+from gate.testfiles import FileKind, kind_of
 from gate.testing import TestRun
-from sandbox.git import Entry, decode
+from repository.git import TreeEntry, decode
+from repository.layout import CHANGES
+from repository.snapshot import Snapshot
 
 FUNCTION = re.compile(r"\b(?:def|fn|func|function|void|fun)\s+(?:\([^()\n]*\)\s*)?(\w+)")
 TITLE = re.compile(r"""\(\s*(['"`])(.{3,500}?)\1\s*,""")
@@ -18,20 +19,24 @@ NO_FIT = (0, False, 0)
 
 
 def released(
-    base: Project, changes: Mapping[str, Entry | None], id: str, amended: Iterable[str], tests: Sequence[str]
+    base: Snapshot,
+    changes: Mapping[str, TreeEntry | None],
+    id: str,
+    amended: Iterable[str],
+    tests: Sequence[str],
 ) -> list[str]:
     """Those of these tests that feature `id` may have removed or renamed by these changes to `base`.
 
     They come from a file that it amended or moved, or from a check that is no longer frozen.
     """
     existing = [path for path in changes if path in base.files]
-    test_files = [path for path in existing if kind_of(base.checks, path) is Kind.TEST]
+    test_files = [path for path in existing if kind_of(checks_of(base), path) is FileKind.TEST]
     open = {*amended, *(path for path in moved(base, changes) if _is_test(base, path))}
     open.update(unfrozen(base, test_files, id) if test_files else ())
     return tests_from(base, open.intersection(existing), tests)
 
 
-def released_by_landing(before: Project, after: Project, id: str, tests: Sequence[str]) -> list[str]:
+def released_by_landing(before: Snapshot, after: Snapshot, id: str, tests: Sequence[str]) -> list[str]:
     """The same for a feature's commit, whose amendments are in its proof or are changes to frozen checks."""
     proof, changes = after.stored_proofs.get(id), before.git.changes(before.commit, after.commit)
     return released(before, changes, id, [*(proof.amended if proof else ()), *before.owners], tests)
@@ -50,7 +55,7 @@ def _name(test: str) -> str:
     return SEPARATOR.split(test)[-1]
 
 
-def unfrozen(base: Project, paths: Iterable[str], id: str) -> set[str]:
+def unfrozen(base: Snapshot, paths: Iterable[str], id: str) -> set[str]:
     """Those of these files that are the feature's own old checks, or bear the id of a dropped feature."""
     stored = base.stored_proofs.get(id)
     landed = (PurePosixPath(path).stem for path in base.git.listing(base.commit, CHANGES))
@@ -67,9 +72,9 @@ def unfrozen(base: Project, paths: Iterable[str], id: str) -> set[str]:
     }
 
 
-def moved(base: Project, changes: Mapping[str, Entry | None]) -> dict[str, str]:
+def moved(base: Snapshot, changes: Mapping[str, TreeEntry | None]) -> dict[str, str]:
     """The new path of each deleted file: a new file of the same kind with its content, or else its name."""
-    checks, files = base.checks, base.files
+    checks, files = checks_of(base), base.files
     added = [(path, entry) for path, entry in changes.items() if entry and path not in files]
     by_content = {(entry.id, *_type(base, path)): path for path, entry in added}
     by_name = {(PurePosixPath(path).name, kind_of(checks, path)): path for path, _ in added}
@@ -82,14 +87,15 @@ def moved(base: Project, changes: Mapping[str, Entry | None]) -> dict[str, str]:
     return {old: new for old, new in found.items() if new}
 
 
-def _type(base: Project, path: str) -> tuple[Kind | None, str]:
-    return kind_of(base.checks, path), PurePosixPath(path).suffix
+def _type(base: Snapshot, path: str) -> tuple[FileKind | None, str]:
+    return kind_of(checks_of(base), path), PurePosixPath(path).suffix
 
 
-def tests_from(base: Project, paths: Collection[str], tests: Sequence[str]) -> list[str]:
+def tests_from(base: Snapshot, paths: Collection[str], tests: Sequence[str]) -> list[str]:
     """The tests whose ids fit one of these files, and fit no other test file better."""
     ours = _sources(
-        base, [path for path in paths if kind_of(base.checks, path) not in (Kind.SNAPSHOT, Kind.DATA)]
+        base,
+        [path for path in paths if kind_of(checks_of(base), path) not in (FileKind.SNAPSHOT, FileKind.DATA)],
     )
     fits = {test: max((source.fit(test) for source in ours), default=NO_FIT) for test in tests}
     fits = {test: fit for test, fit in fits.items() if fit != NO_FIT}
@@ -99,8 +105,8 @@ def tests_from(base: Project, paths: Collection[str], tests: Sequence[str]) -> l
     return [test for test, fit in fits.items() if all(other.fit(test) <= fit for other in others)]
 
 
-def _is_test(base: Project, path: str) -> bool:
-    return path.endswith(".rs") or kind_of(base.checks, path) is Kind.TEST
+def _is_test(base: Snapshot, path: str) -> bool:
+    return path.endswith(".rs") or kind_of(checks_of(base), path) is FileKind.TEST
 
 
 class _Source:
@@ -132,7 +138,7 @@ def _joined(text: str) -> str:
     return "/" + re.sub(r"[./:\\]+| > ", "/", text) + "/"
 
 
-def _sources(base: Project, paths: Iterable[str]) -> list[_Source]:
+def _sources(base: Snapshot, paths: Iterable[str]) -> list[_Source]:
     known = [path for path in paths if path in base.files]
     blobs = base.git.blobs(base.files[path].id for path in known)
     return [_Source(path, decode(blob or b"")) for path, blob in zip(known, blobs, strict=True)]

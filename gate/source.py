@@ -23,7 +23,7 @@ def is_helper(path: str, source: str) -> bool:
     return path.endswith(".go") and not declared_tests(path, source)
 
 
-def is_hollow(path: str, source: str) -> bool:
+def asserts_nothing(path: str, source: str) -> bool:
     """Whether its tests do nothing, so that only a missing import could ever fail it."""
     tests = list(_python_tests(source)) if path.endswith(".py") else []
     return bool(tests) and all(map(_is_idle, tests))

@@ -11,7 +11,7 @@ from fnmatch import filter as matching
 from pathlib import PurePosixPath
 
 from gate.checks import Checks
-from gate.project import Project
+from repository.snapshot import Snapshot
 
 TEST_FILE = re.compile(
     r"""(?x) (^|/) (
@@ -24,7 +24,7 @@ SHELL_GLOB = re.compile(r"(?<![\w./*-])(?:\./)?([\w./-]*/[\w.-]*\*[\w./*-]*)")
 NAMED_TEST = re.compile(r"""\b(?:def|func|fn|void|fun)\s+(\w+)|\(\s*(['"`])(.+?)\2\s*,""")
 
 
-def list_test_files(project: Project, checks: Checks) -> list[str]:
+def list_test_files(project: Snapshot, checks: Checks) -> list[str]:
     """The files that are named like tests, that a runner matches, or that `suite` names by a glob."""
     paths = [path for path in project.files if not project.layout.is_record(path)]
     found = {path for path in paths if TEST_FILE.search(path) or checks.runner_for(path)}
@@ -33,7 +33,7 @@ def list_test_files(project: Project, checks: Checks) -> list[str]:
     return sorted(path for path in found if not NOT_RUN.search(path))
 
 
-def locate_tests(project: Project, files: Collection[str], tests: Iterable[str]) -> dict[str, str]:
+def locate_tests(project: Snapshot, files: Collection[str], tests: Iterable[str]) -> dict[str, str]:
     """The file of each test, or an empty string where that can't be told."""
     by_stem: dict[str, list[str]] = defaultdict(list)
     by_name: dict[str, set[str]] = defaultdict(set)

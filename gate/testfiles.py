@@ -28,7 +28,7 @@ SETTINGS = re.compile(
 )
 
 
-class Kind(Enum):
+class FileKind(Enum):
     TEST = auto()
     HELPER = auto()
     SNAPSHOT = auto()
@@ -38,24 +38,24 @@ class Kind(Enum):
     SETTINGS = auto()
 
 
-def kind_of(checks: Checks, path: str) -> Kind | None:
+def kind_of(checks: Checks, path: str) -> FileKind | None:
     """None for the product. It knows more test files than `Checks.is_test_side`, by their usual names."""
     file = PurePosixPath(path)
     folders, is_code = set(file.parts[:-1]), file.suffix.lower() in CODE
     if checks.runner_for(path) or (is_code and TEST_NAME.search(file.name)) or _suite_names(checks, path):
-        return Kind.TEST
+        return FileKind.TEST
     among_tests = checks.is_test_side(path) or bool(folders & TEST_FOLDERS) or _beside_suite(checks, file)
     if SETTINGS.fullmatch(file.name):
-        return Kind.SETTINGS if among_tests else None
+        return FileKind.SETTINGS if among_tests else None
     if is_code and "testdata" not in folders:
         # Jest, Mocha, Cargo and shell runners take each file of such a folder for a test.
         is_test = file.suffix != ".py" and not re.search(
             "(?i)helper|util|fixture|setup|support|common|mock", path
         )
-        return (Kind.TEST if is_test else Kind.HELPER) if among_tests else None
+        return (FileKind.TEST if is_test else FileKind.HELPER) if among_tests else None
     if SNAPSHOT.search(path) and (among_tests or file.suffix not in (".md", ".rst", ".html", ".css", ".sql")):
-        return Kind.SNAPSHOT
-    return Kind.DATA if among_tests or (folders & DATA_FOLDERS and file.suffix != ".md") else None
+        return FileKind.SNAPSHOT
+    return FileKind.DATA if among_tests or (folders & DATA_FOLDERS and file.suffix != ".md") else None
 
 
 def _suite_globs(checks: Checks) -> list[str]:

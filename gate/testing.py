@@ -13,13 +13,13 @@ from typing import ClassVar
 from pydantic import BaseModel
 
 from gate import junit
-from gate.junit import Case, Outcome
+from gate.junit import CaseStatus, ReportCase
 from gate.runner import Runner
-from sandbox.git import decode
-from sandbox.protocol import Result, Sandbox
+from repository.git import decode
+from sandbox.protocol import CommandResult, Sandbox
 
 CHORE_SECONDS = 30
-WORST_LAST: list[Outcome] = ["passed", "skipped", "failed"]
+WORST_LAST: list[CaseStatus] = ["passed", "skipped", "failed"]
 CARGO_ERROR = re.compile(r"^error: could not compile (`.*?`(?: \(.*?\))?)", re.MULTILINE)
 GO_TEST = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.MULTILINE)
 # The title of a Jest or Vitest test that is reported as passing without having passed.
@@ -39,7 +39,7 @@ class TestRun(BaseModel):
     """None if it ran out of time."""
     reported: bool = False
     """A fresh report was there, and could be read."""
-    tests: dict[str, Outcome] = {}
+    tests: dict[str, CaseStatus] = {}
     """Real tests by id. An id that occurs twice has its worst outcome."""
     broken: list[str] = []
     """Files and packages that didn't load, exited early or had no tests, and cases without a name."""
@@ -115,7 +115,7 @@ def fill(command: str, files: Sequence[str], report: str) -> str:
 
 async def _run(
     box: Sandbox, command: str, files: Sequence[str], timeout: float
-) -> tuple[Result, list[Case] | None]:
+) -> tuple[CommandResult, list[ReportCase] | None]:
     """How the command ended, and its report's cases if it left one."""
     stem = f"{box.scratch}/{secrets.token_hex(8)}"
     script, report = f"{stem}.sh", f"{stem}.xml"
@@ -127,12 +127,12 @@ async def _run(
     except FileNotFoundError:
         return result, None
     except (OSError, junit.Unreadable) as error:
-        return Result(result.status, f"{result.output}\nThe report can't be read: {error}."), None
+        return CommandResult(result.status, f"{result.output}\nThe report can't be read: {error}."), None
     finally:
         await box.run(f"rm -rf -- {shlex.quote(stem)}.*", CHORE_SECONDS)
 
 
-def _own(cases: list[Case], file: str, source: str) -> list[Case]:
+def _own(cases: list[ReportCase], file: str, source: str) -> list[ReportCase]:
     """Go runs the file's whole package, and Vitest every file whose path holds this one's."""
     if file.endswith("_test.go"):
         functions = set(GO_TEST.findall(source))
@@ -140,7 +140,7 @@ def _own(cases: list[Case], file: str, source: str) -> list[Case]:
     return [case for case in cases if case.group == file or file.lower() not in case.group.lower()]
 
 
-def _without_placeholders(cases: list[Case], source: str) -> list[Case]:
+def _without_placeholders(cases: list[ReportCase], source: str) -> list[ReportCase]:
     """Todos and expected failures count as skipped. Only the source tells them from passing tests."""
     titles = tuple(
         " " + re.sub(r"\\(.)", r"\1", title) for form in PLACEHOLDERS for _, title in form.findall(source)
@@ -153,13 +153,13 @@ def _without_placeholders(cases: list[Case], source: str) -> list[Case]:
     ]
 
 
-def _evidence(result: Result, cases: list[Case] | None) -> TestRun:
+def _evidence(result: CommandResult, cases: list[ReportCase] | None) -> TestRun:
     output = junit.COLOUR.sub("", result.output)
     if cases is None:
         # Cargo compiles before nextest starts, so such an error leaves no report.
         targets = list(dict.fromkeys(CARGO_ERROR.findall(output))) if result.status else []
         return TestRun(status=result.status, broken=targets, failed_to_load=bool(targets), output=output)
-    tests: dict[str, Outcome] = {}
+    tests: dict[str, CaseStatus] = {}
     messages: dict[str, str] = {}
     for case in cases:
         if case.real:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from gate.claim import Case
-from gate.features import Feature
-from gate.text import few
+from gate.submission import SubmissionDiff
+from repository.features import Feature
+from repository.text import few
 
 PREFIX = "retire:"
 """In a feature's `awaiting`, it comes before the id of a feature that has to be retired first."""
@@ -19,7 +19,7 @@ def drop_command(ids: Sequence[str]) -> str:
     return " && ".join(f"overnight drop {id}" for id in ids)
 
 
-def advice(case: Case, ids: Sequence[str]) -> str:
+def advice(case: SubmissionDiff, ids: Sequence[str]) -> str:
     return (
         f"As amended, the check of {few(list(ids))} no longer tests its feature. If the point of {case.id} "
         "is that this behaviour is gone, leave the check as it is and end your turn: the user is then "
@@ -27,7 +27,7 @@ def advice(case: Case, ids: Sequence[str]) -> str:
     )
 
 
-def question(case: Case, ids: Sequence[str]) -> str:
+def question(case: SubmissionDiff, ids: Sequence[str]) -> str:
     base = case.base
     names = few([f"{id} ({base.features[id].name})" for id in ids])
     reasons = dict.fromkeys(

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness.budget import Meter
+from harness.budget import SessionBudget
 from harness.dialogue import Dialogue
-from harness.hooks.coach import Coach
 from harness.hooks.hook import Advice, Hook
-from harness.journal import Ending, Journal, Setup, Task
+from harness.hooks.reminders import Reminders
+from harness.journal import Journal, Setup, Task, TurnResult
 from harness.messages import Effort, Reply
 from harness.model import Model
 from harness.toolbox import Toolbox, Use
 from harness.tools.tool import NOT_RUN, Output, Tool
 from harness.trace import Trace
 from harness.tracer import Tracer
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 
-__all__ = ["Agent", "Ending"]
+__all__ = ["Agent", "TurnResult"]
 
 CUT_SHORT = Output(
     "This call was cut short, and was not repeated. It may have run in full, in part or not at all: "
@@ -41,7 +41,7 @@ class Agent:
         briefing: Sequence[str],
         tools: Sequence[Tool],
         hooks: Sequence[Hook],
-        meter: Meter,
+        budget: SessionBudget,
         trace: Trace,
         journal: Path | None = None,
     ) -> None:
@@ -49,11 +49,11 @@ class Agent:
         setup = Setup(
             system=system, tools=[tool.spec for tool in tools], briefing=[*map(self.redact, briefing)]
         )
-        self.meter = meter
-        self.journal = Journal(journal, setup, meter)
+        self.budget = budget
+        self.journal = Journal(journal, setup, budget)
         self.tracer = Tracer(trace, self.journal)
-        self.dialogue = Dialogue(model, self.journal, meter, self.tracer)
-        self.toolbox = Toolbox(tools, [Coach(meter), *hooks], self.redact)
+        self.dialogue = Dialogue(model, self.journal, budget, self.tracer)
+        self.toolbox = Toolbox(tools, [Reminders(budget), *hooks], self.redact)
         self._news = [NEW_SHELL] if self.journal.done or self.journal.open_calls else []
 
     @property
@@ -61,7 +61,7 @@ class Agent:
         """Who is answering, or last did."""
         return self.journal.context.model if self.journal.context else self.dialogue.model.name
 
-    async def turn(self, number: int, prompt: str, *, phase: str, effort: Effort) -> Ending:
+    async def turn(self, number: int, prompt: str, *, phase: str, effort: Effort) -> TurnResult:
         """Begin this turn, or go on with it if it has begun, or say how it ended if it has."""
         journal = self.journal
         current = number == journal.turn.task.number
@@ -72,28 +72,28 @@ class Agent:
             journal.add(task=Task(number=number, prompt=self.redact(prompt), phase=phase, effort=effort))
         self.tracer.phase(self.dialogue.model.name)
         try:
-            async with self.meter.working() as alarm:
+            async with self.budget.working() as alarm:
                 ending = await self._loop()
         except TimeoutError:
             if not alarm.expired():
                 raise
             self._close_calls()
-            ending = self._limit() or Ending(kind="paused", text="The run's time is up.")
+            ending = self._limit() or TurnResult(kind="paused", text="The run's time is up.")
         except asyncio.CancelledError:
-            with suppress(MachineFault):
+            with suppress(InfrastructureError):
                 journal.add()  # what was spent since the last record, for the session that resumes
             raise
         journal.add(ending=ending)
         return ending
 
-    async def _loop(self) -> Ending:
+    async def _loop(self) -> TurnResult:
         while True:
             reply = self.journal.pending
             if reply and reply.calls:
                 ending = await self._use_tools()
             elif reply and reply.stop == "refusal":
                 ending = self.dialogue.fall_back(
-                    Ending(kind="stuck", text=f"The model refused. {reply.text}".strip())
+                    TurnResult(kind="stuck", text=f"The model refused. {reply.text}".strip())
                 )
             elif reply and reply.stop != "pause":
                 ending = await self._stop(reply)
@@ -102,14 +102,14 @@ class Agent:
             if ending:
                 return ending
 
-    def _limit(self) -> Ending | None:
-        for limit, share in self.meter.shares(self.journal.turn.steps).items():
+    def _limit(self) -> TurnResult | None:
+        for limit, share in self.budget.shares(self.journal.turn.steps).items():
             if share >= 1:
-                return Ending(kind="limit", text=f"The limit of {limit} was reached.")
-        why = self.meter.purse.exhausted()
-        return Ending(kind="paused", text=why) if why else None
+                return TurnResult(kind="limit", text=f"The limit of {limit} was reached.")
+        why = self.budget.run_budget.exhausted()
+        return TurnResult(kind="paused", text=why) if why else None
 
-    async def _use_tools(self) -> Ending | None:
+    async def _use_tools(self) -> TurnResult | None:
         calls = self.journal.open_calls
         uses = await self.toolbox.use(self.journal.turn, calls)
         if ending := self.toolbox.ending(uses):
@@ -122,7 +122,7 @@ class Agent:
         if calls := self.journal.open_calls:
             self._answer([Use(calls[0], CUT_SHORT), *(Use(call, NOT_RUN) for call in calls[1:])])
 
-    def _answer(self, uses: list[Use], ending: Ending | None = None) -> None:
+    def _answer(self, uses: list[Use], ending: TurnResult | None = None) -> None:
         uses[0].advice += self._news
         self._news = []
         results = [use.result for use in uses]
@@ -132,13 +132,13 @@ class Agent:
         for use, result in zip(uses, results, strict=True):
             self.tracer.tool(use.call, result, use.seconds)
 
-    async def _stop(self, reply: Reply) -> Ending | None:
+    async def _stop(self, reply: Reply) -> TurnResult | None:
         for hook in self.toolbox.hooks:
             if advice := await hook.stop(self.journal.turn, reply):
                 self.tracer.add("note", text=advice.text)
                 if advice.action == "end":
-                    return Ending(kind="stuck", text=advice.text)
+                    return TurnResult(kind="stuck", text=advice.text)
                 if advice.action == "block":
                     self.dialogue.say(f"[Overnight] {self.redact(advice.text)}")
                     return None
-        return Ending(kind="done", text=reply.text)
+        return TurnResult(kind="done", text=reply.text)

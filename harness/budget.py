@@ -9,14 +9,14 @@ from contextlib import asynccontextmanager
 
 from pydantic import BaseModel
 
-from harness.messages import Fault, Reply, Usage
+from harness.messages import Reply, RequestFailure, Usage
 from harness.options import Limits
 
 
-class Purse:
+class RunBudget:
     """A run's money and time, shared by its jobs. `until` is in seconds since the epoch."""
 
-    def __init__(self, usd: float, until: float | None = None, parent: "Purse | None" = None) -> None:
+    def __init__(self, usd: float, until: float | None = None, parent: "RunBudget | None" = None) -> None:
         self.usd = usd
         self.until = until
         self.parent = parent
@@ -71,16 +71,16 @@ class Spend(BaseModel):
         )
 
 
-class Meter:
+class SessionBudget:
     """One session's spending, shared by its agents.
 
     Time counts only while an agent works. It is read from the monotonic clock, which stops while the
     machine sleeps.
     """
 
-    def __init__(self, limits: Limits, purse: Purse) -> None:
+    def __init__(self, limits: Limits, run_budget: RunBudget) -> None:
         self.limits = limits
-        self.purse = purse
+        self.run_budget = run_budget
         self._saved = Spend()
         self._unsaved = Spend()
         self._failed_in_this_run = Spend()
@@ -92,17 +92,17 @@ class Meter:
         self._tick()
         return self._saved + self._unsaved
 
-    def charge(self, phase: str, answer: Reply | Fault) -> None:
+    def charge(self, phase: str, answer: Reply | RequestFailure) -> None:
         usd = answer.cost_usd
         spent = Spend(cost_usd=usd, tokens=answer.usage, by_phase={phase: usd})
         if isinstance(answer, Reply):
             spent.steps = 1
         else:
             spent.failed_usd, spent.failed_tokens = usd, answer.usage.total
-            spent.failed_in_run = self.purse.run_id
+            spent.failed_in_run = self.run_budget.run_id
             self._failed_in_this_run += spent
         self._unsaved += spent
-        self.purse.charge(usd)
+        self.run_budget.charge(usd)
 
     def save(self) -> Spend:
         """Return what was spent since the last call, for the caller to write to a journal."""
@@ -114,7 +114,7 @@ class Meter:
     def load(self, spent: Spend) -> None:
         """Count spending that was read from a journal. The run that spent it has already been charged."""
         self._saved += spent
-        if spent.failed_in_run == self.purse.run_id:
+        if spent.failed_in_run == self.run_budget.run_id:
             self._failed_in_this_run += spent
 
     def shares(self, steps: int) -> dict[str, float]:
@@ -180,7 +180,7 @@ class Meter:
 
     def _set_alarms(self) -> None:
         left = self.limits.session_minutes * 60 - self.spend.seconds + self._counted_to - time.monotonic()
-        when = asyncio.get_running_loop().time() + min(left, self.purse.deadline - time.time())
+        when = asyncio.get_running_loop().time() + min(left, self.run_budget.deadline - time.time())
         for alarm in self._alarms:
             if not alarm.expired():
                 alarm.reschedule(when)

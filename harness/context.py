@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from harness.digest import clip
-from harness.hooks.circles import describe
+from harness.condense import clip
+from harness.hooks.loop_detector import describe
 from harness.journal import Journal
 from harness.messages import Conversation, Reply, Results
 from harness.model import Model

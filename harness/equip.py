@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.util import find_spec
 
-from harness.budget import Meter
-from harness.hooks.circles import Circles
+from harness.budget import SessionBudget
 from harness.hooks.hook import Hook
+from harness.hooks.loop_detector import LoopDetector
 from harness.hooks.rules import Rules
 from harness.hooks.team import TeamHook
 from harness.model import Model
@@ -15,13 +15,19 @@ from harness.tools.explore import explore_tool
 from harness.tools.standard import standard_tools
 from harness.tools.tool import Tool
 from harness.trace import Trace
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 from sandbox.protocol import Sandbox
 
 
 @asynccontextmanager
 async def equip(
-    box: Sandbox, *, limits: Limits, extensions: Extensions, explore_model: Model, meter: Meter, trace: Trace
+    box: Sandbox,
+    *,
+    limits: Limits,
+    extensions: Extensions,
+    explore_model: Model,
+    budget: SessionBudget,
+    trace: Trace,
 ) -> AsyncIterator[tuple[list[Tool], list[Hook]]]:
     """MCP servers run for as long as the block does."""
     async with AsyncExitStack() as stack:
@@ -38,7 +44,7 @@ async def equip(
         general = {tool.name for tool in tools if not tool.ends} | {"explore", "search"}
         team = [TeamHook(options, box, general) for options in extensions.hooks]
         guards: list[Hook] = [Rules(extensions.rules, box.root, general)] if extensions.rules else []
-        guards += [*(hook for hook in team if hook.options.on != "stop"), Circles(box)]
+        guards += [*(hook for hook in team if hook.options.on != "stop"), LoopDetector(box)]
         if extensions.explore:
-            tools.append(explore_tool(box, explore_model, guards, meter, trace))
+            tools.append(explore_tool(box, explore_model, guards, budget, trace))
         yield tools, [*guards, *(hook for hook in team if hook.options.on == "stop")]

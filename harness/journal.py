@@ -13,12 +13,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from harness.budget import Meter, Spend
+from harness.budget import SessionBudget, Spend
 from harness.messages import Call, Conversation, Effort, Prompt, Reply, Results, ToolResult, ToolSpec
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 
 
-class Ending(BaseModel):
+class TurnResult(BaseModel):
     """How a turn ended.
 
     `done`: the model ended it, and `text` is its words. `tool`: `call` ended it. `limit`: a limit of the
@@ -68,7 +68,7 @@ class Record(BaseModel):
     reply: Reply | None = None
     results: list[ToolResult] = []
     memo: dict[str, Any] = {}
-    ending: Ending | None = None
+    ending: TurnResult | None = None
     spent: Spend | None = None
 
 
@@ -113,14 +113,14 @@ def is_complete(path: Path, *, records: int, turns: int) -> bool:
 
 
 class Journal:
-    def __init__(self, path: Path | None, setup: Setup, meter: Meter) -> None:
+    def __init__(self, path: Path | None, setup: Setup, budget: SessionBudget) -> None:
         self.path = path
-        self.meter = meter
+        self.budget = budget
         self.setup = setup
         self.context: Context | None = None
         self.conversation = Conversation(system="", tools=[])
         self.turn = Turn(Task(number=-1, prompt="", phase="", effort="low"))
-        self.endings: dict[int, Ending] = {}
+        self.endings: dict[int, TurnResult] = {}
         self.pending: Reply | None = None
         """The last reply, until something answers it."""
         self.answers: list[ToolResult] = []
@@ -139,21 +139,21 @@ class Journal:
         """Record this as one line, with what was spent and memoed since the last."""
         memo = self.turn.memo
         fresh, memo.maps[0] = memo.maps[0], {}
-        record = Record(memo=dict(fresh), spent=self.meter.save() if self.path else None, **fields)
+        record = Record(memo=dict(fresh), spent=self.budget.save() if self.path else None, **fields)
         self._apply(record)
         if self.path:
             try:
                 with self.path.open("a", encoding="utf-8") as file:
                     file.write(record.model_dump_json(exclude_defaults=True) + "\n")
             except OSError as error:
-                raise MachineFault(f"The checkpoint could not be written: {error}") from error
+                raise InfrastructureError(f"The checkpoint could not be written: {error}") from error
 
     def _load(self, path: Path) -> bool:
         """Take the records up to the first that is torn, and cut the file there."""
         whole = 0
         for record, size in read_records(path):
             self._apply(record)
-            self.meter.load(record.spent or Spend())
+            self.budget.load(record.spent or Spend())
             whole += size
         os.truncate(path, whole)
         return whole > 0

@@ -101,7 +101,7 @@ class Conversation(BaseModel):
     entries: list[Entry] = []
 
 
-class Fault(BaseModel):
+class RequestFailure(BaseModel):
     """Why there is no reply, after all the retries that made sense."""
 
     kind: FaultKind

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from harness.messages import Conversation, Fault, Reply
+from harness.messages import Conversation, Reply, RequestFailure
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class RequestControl:
     """Asked right before each try. If it says no, nothing more is sent."""
     on_wait: Callable[[str, float], None]
     """Told the reason and the seconds before each wait."""
-    on_charge: Callable[[Fault], None]
+    on_charge: Callable[[RequestFailure], None]
     """Told at once of each try that used tokens and gave no reply, even if it was cancelled."""
 
 
@@ -38,5 +38,5 @@ class Model(Protocol):
     def fallback(self) -> "Model | None":
         """The model that takes over, in a new conversation, when this one stays unavailable or refuses."""
 
-    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | Fault:
+    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | RequestFailure:
         """Ask, with retries. What failed tries cost goes to `control.on_charge`, and is not in the answer."""

@@ -10,10 +10,10 @@ from harness.model import Model
 from harness.prices import Price, Pricing, find_listed, nearest_listed
 from harness.providers.base import Provider
 from harness.providers.endpoints import PROVIDERS, Endpoints, full_name
-from harness.providers.served import ServedModel
+from harness.providers.provider_model import ProviderModel
 from harness.replay import Replay
-from harness.retry import Failure
-from sandbox.errors import BadInput
+from harness.retry import ProviderError
+from repository.errors import BadInput
 from sandbox.options import TRUSTED, Options
 
 LOCAL_WINDOW = 32_768
@@ -75,7 +75,7 @@ class Models:
     def __init__(self, options: ModelOptions, *, token_cap: bool) -> None:
         self._options = options
         self._token_cap = token_cap
-        self._models: dict[str, ServedModel] = {}
+        self._models: dict[str, ProviderModel] = {}
         self._endpoints = Endpoints(options.base_url, options.api_key, dict(options))
         self._replay = Replay(options.replay) if options.replay else None
         if self._replay:
@@ -100,7 +100,7 @@ class Models:
             pricing = self._pricing(name, provider)
             override = self._options.context_window
             window = (override if name == self.default else None) or pricing.window or override
-            self._models[name] = ServedModel(
+            self._models[name] = ProviderModel(
                 name,
                 provider,
                 pricing,
@@ -118,7 +118,7 @@ class Models:
         """Start to import the default model's SDK in the background, because that takes about a second."""
 
         def load() -> None:
-            with suppress(Failure):  # The first request meets the same failure, and reports it.
+            with suppress(ProviderError):  # The first request meets the same failure, and reports it.
                 self._models[self.default].client.load_client()
 
         if not self._replay:

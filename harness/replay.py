@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from harness.messages import Conversation, Fault, Prompt, Reply
+from harness.messages import Conversation, Prompt, Reply, RequestFailure
 from harness.model import RequestControl
 
 
@@ -20,9 +20,9 @@ class Replay:
         recorded = TypeAdapter(dict[str, list[Reply]]).validate_json(recording.read_bytes())
         self._replies = {heading: deque(replies) for heading, replies in recorded.items()}
 
-    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | Fault:
+    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | RequestFailure:
         prompts = (entry.blocks[-1] for entry in reversed(conversation.entries) if isinstance(entry, Prompt))
         heading = next(text for text in prompts if text.startswith("# ")).partition("\n")[0]
         if replies := self._replies.get(heading):
             return replies.popleft()
-        return Fault(kind="account", message=f"The recording has no further reply to `{heading}`.")
+        return RequestFailure(kind="account", message=f"The recording has no further reply to `{heading}`.")

@@ -38,7 +38,7 @@ REJECTED_CODES = re.compile(r"invalid|policy|image|mismatch")
 
 
 @dataclass(eq=False)
-class Failure(Exception):
+class ProviderError(Exception):
     """Why one request to a provider gave no reply."""
 
     kind: ErrorKind
@@ -61,7 +61,7 @@ class Failure(Exception):
         return self.fault_kind == "unavailable"
 
 
-def classify(status: int, body: Any, headers: Mapping[str, str] = {}) -> Failure:
+def classify(status: int, body: Any, headers: Mapping[str, str] = {}) -> ProviderError:
     """Work out what an HTTP error means. An error that came inside a stream has status 200.
 
     Gateways pass on the errors of any vendor, so all providers share this one list of codes.
@@ -85,7 +85,7 @@ def classify(status: int, body: Any, headers: Mapping[str, str] = {}) -> Failure
         again = status >= 500 or status in (408, 409) or headers.get("x-should-retry") == "true"
         kind = "transient" if again else "rejected"
     label = " ".join(word for word in dict.fromkeys([str(status), *codes.split()]) if word != "200")
-    return Failure(kind, f"{message} ({label})" if label else message, status, _retry_after(headers))
+    return ProviderError(kind, f"{message} ({label})" if label else message, status, _retry_after(headers))
 
 
 def _describe(body: Any) -> tuple[str, str]:
@@ -143,7 +143,7 @@ class RetryState:
                 return False
         return True
 
-    async def wait_to_retry(self, failure: Failure, message: str) -> bool:
+    async def wait_to_retry(self, failure: ProviderError, message: str) -> bool:
         """Wait as long as this failure calls for. False if there is to be no further try."""
         self.failures[failure.kind] += 1
         count = self.failures[failure.kind]
@@ -159,7 +159,7 @@ class RetryState:
         seconds = _backoff(count) if asked is None else min(asked, LONGEST_WAIT_SECONDS)
         return await self._wait(message, seconds)
 
-    def _allowed_tries(self, failure: Failure) -> int:
+    def _allowed_tries(self, failure: ProviderError) -> int:
         health = self.health
         if failure.kind == "unreachable" and not health.has_answered:
             return LOCAL_TRIES if health.local else FEW_TRIES

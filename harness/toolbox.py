@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.hooks.hook import Advice, Hook
-from harness.journal import Ending, Turn
+from harness.journal import Turn, TurnResult
 from harness.messages import Call, ToolResult
 from harness.redaction import Redact, redacted
 from harness.tools.tool import NOT_RUN, Output, Tool
@@ -54,13 +54,13 @@ class Toolbox:
             use.advice += filter(None, [await hook.after(turn, use.call, use.output) for hook in self.hooks])
         return uses
 
-    def ending(self, uses: Sequence[Use]) -> Ending | None:
+    def ending(self, uses: Sequence[Use]) -> TurnResult | None:
         for use in uses:
             result = use.result
             if not result.error and self.tools[use.call.name].ends:
-                return Ending(kind="tool", text=use.output.text, call=use.call)
+                return TurnResult(kind="tool", text=use.output.text, call=use.call)
             if lessons := [each.text for each in use.advice if each.action == "end"]:
-                return Ending(kind="stuck", text=lessons[0])
+                return TurnResult(kind="stuck", text=lessons[0])
         return None
 
     def _only_reads(self, call: Call) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from harness.journal import Journal
-from harness.messages import Call, Fault, Reply, ToolResult
+from harness.messages import Call, Reply, RequestFailure, ToolResult
 from harness.trace import Kind, Trace
 
 
@@ -23,7 +23,7 @@ class Tracer:
         prompt = self.journal.turn.task.prompt
         self._phase = self._reply = self.add("phase", parent=self.trace.session, text=prompt, model=model)
 
-    def answer(self, answer: Reply | Fault, seconds: float) -> None:
+    def answer(self, answer: Reply | RequestFailure, seconds: float) -> None:
         bill = {"tokens": answer.usage, "cost_usd": answer.cost_usd, "seconds": seconds}
         if isinstance(answer, Reply):
             step = self.journal.turn.steps + 1

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pydantic import BaseModel, Field
 
 from gate.checks import Checks
-from gate.features import MOST_FEATURES, Feature, FeatureId, Words, flaw, next_id
 from gate.presets import PRESETS
-from gate.spec import Spec, key
-from gate.text import few
 from harness.tools.tool import Arguments, Tool, ToolError
+from repository.features import MOST_FEATURES, Feature, FeatureId, Words, flaw, next_id
+from repository.spec import Spec, key
+from repository.text import few
 
 
 class Proposed(BaseModel):

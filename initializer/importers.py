@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from gate.documents import parse_json, validate
-from gate.features import MOST_FEATURES, Feature, FeatureList, flaw
-from gate.text import line
-from sandbox.errors import BadInput
+from repository.documents import parse_json, validate
+from repository.errors import BadInput
+from repository.features import MOST_FEATURES, Feature, FeatureList, flaw
+from repository.text import line
 
 LIMIT_MB = 50
 SQLITE = b"SQLite format 3\0"

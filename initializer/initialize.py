@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 
 from gate.checks import Checks
-from gate.features import Feature
-from gate.filemap import file_map
-from gate.filters import filter_faults, refuse_filtered_records
 from gate.gate import Gate
 from gate.hooks import find_hook
-from gate.layout import CHANGES, MAP, PLANS, SETTINGS
-from gate.project import Project
-from gate.proofs import proof_path
-from gate.text import clip, few, line
-from harness.crew import Crew
+from harness.agent_factory import SessionAgents
 from harness.messages import Effort
 from initializer.draft import Draft
-from initializer.rounds import WHOLE_SPEC, Failure, prompt, rounds
+from initializer.rounds import WHOLE_SPEC, PlanningFailure, prompt, rounds
 from initializer.scaffold import additions, problems
-from sandbox.git import Entry, decode
-from sandbox.textfiles import is_utf8, rewrite
+from repository.features import Feature
+from repository.file_map import file_map
+from repository.filters import filter_faults, refuse_filtered_records
+from repository.git import TreeEntry, decode
+from repository.layout import CHANGES, MAP, PLANS, SETTINGS
+from repository.proofs import proof_path
+from repository.snapshot import Snapshot
+from repository.text import clip, few, line
+from repository.textfiles import is_utf8, rewrite
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Scaffold:
 
 
 async def initialize(
-    gate: Gate, crew: Crew, effort: Effort, seed: Project, draft: Draft, *, existing: bool
-) -> Scaffold | Failure:
+    gate: Gate, agents: SessionAgents, effort: Effort, seed: Snapshot, draft: Draft, *, existing: bool
+) -> Scaffold | PlanningFailure:
     """`seed` is the repository with the spec added. No branch is moved."""
     git, imported, hook = gate.git, list(draft.given.values()), find_hook(seed)
     records = [
@@ -64,29 +64,29 @@ async def initialize(
             tree, dropped = additions(seed, await box.snapshot())
             if not (found := [exclusion.reason for exclusion in box.excluded]):
                 await box.restore(tree := _in_old_format(seed, tree))
-                scaffold = Project(git, git.commit(tree, [seed.commit], "The scaffold"))
+                scaffold = Snapshot(git, git.commit(tree, [seed.commit], "The scaffold"))
                 unfiltered = filter_faults(seed, scaffold, git.changes(seed.commit, tree))
                 tried = problems(gate, seed, scaffold, draft, fussy=first)
                 found = [*draft.problems(), *unfiltered, *[problem async for problem in tried]]
             text = found[0] if found else "The scaffold works."
-            crew.trace.add("gate", phase="Initialize", failed=bool(found), text=text)
+            agents.trace.add("gate", phase="Initialize", failed=bool(found), text=text)
             return found, few(dropped)
 
         task = prompt("initialize", layout=seed.layout, existing=existing, imported=len(imported), hook=hook)
         tools, goal = [draft.add_tool, draft.checks_tool], "set the project up"
-        async with crew.agent(box, system=prompt("initializer"), briefing=[briefing], tools=tools) as agent:
+        async with agents.agent(box, system=prompt("initializer"), briefing=[briefing], tools=tools) as agent:
             summary = await rounds(agent, task, inspect, phase="Initialize", effort=effort, goal=goal)
-    if isinstance(summary, Failure):
+    if isinstance(summary, PlanningFailure):
         return summary
     return Scaffold(scaffold.commit, list(draft.features.values()), draft.checks, summary)
 
 
-def _in_old_format(seed: Project, tree: str) -> str:
+def _in_old_format(seed: Snapshot, tree: str) -> str:
     """The tree in which each text file that was added to has the encoding and line endings that it had."""
     git, mended = seed.git, {}
     for path, entry in git.changes(seed.commit, tree).items():
         if entry and entry.mode.startswith("100") and path in seed.files:
             old, new = (content or b"" for content in git.blobs([seed.files[path].id, entry.id]))
             if is_utf8(new) and (kept := rewrite(old, decode(new))) != new:
-                mended[path] = Entry(entry.mode, git.store(kept).id)
+                mended[path] = TreeEntry(entry.mode, git.store(kept).id)
     return git.edit(tree, mended)

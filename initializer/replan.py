@@ -1,19 +1,21 @@
 """The Initializer's second kind of session: bringing the list up to date with a changed spec."""
 
 from gate.gate import Gate
-from gate.layout import MAP
-from gate.project import Project
-from gate.spec import OPENING, key
-from gate.text import clip, few, line
-from harness.crew import Crew
+from harness.agent_factory import SessionAgents
 from harness.messages import Effort
 from initializer.revision import Revision
-from initializer.rounds import WHOLE_SPEC, Failure, prompt, rounds
+from initializer.rounds import WHOLE_SPEC, PlanningFailure, prompt, rounds
+from repository.layout import MAP
+from repository.snapshot import Snapshot
+from repository.spec import OPENING, key
+from repository.text import clip, few, line
 
 SHOWN_IN_FULL, SHOWN_BY_NAME = 200, 500
 
 
-async def replan(gate: Gate, crew: Crew, effort: Effort, seed: Project, revision: Revision) -> str | Failure:
+async def replan(
+    gate: Gate, agents: SessionAgents, effort: Effort, seed: Snapshot, revision: Revision
+) -> str | PlanningFailure:
     """The model's summary, once `revision` is complete. `seed` is the project with its new spec."""
 
     async def inspect() -> tuple[list[str], str]:
@@ -22,7 +24,7 @@ async def replan(gate: Gate, crew: Crew, effort: Effort, seed: Project, revision
     tools = [revision.add_tool, revision.settle_tool]
     async with (
         gate.sandboxes.open(seed.commit) as box,
-        crew.agent(
+        agents.agent(
             box, system=prompt("replanner"), briefing=[_briefing(seed, revision, box.root)], tools=tools
         ) as agent,
     ):
@@ -32,7 +34,7 @@ async def replan(gate: Gate, crew: Crew, effort: Effort, seed: Project, revision
         return await rounds(agent, task, inspect, phase="Replan", effort=effort, goal=goal)
 
 
-def _briefing(seed: Project, revision: Revision, root: str) -> str:
+def _briefing(seed: Snapshot, revision: Revision, root: str) -> str:
     spec, features = seed.spec, list(revision.given.values())
     sections = [section for section in spec.sections if key(section.title) in revision.changed]
     changed = "\n\n".join([spec.opening] * (OPENING in revision.changed) + [s.text for s in sections])
@@ -55,7 +57,7 @@ def _briefing(seed: Project, revision: Revision, root: str) -> str:
     )
 
 
-def _diff(seed: Project) -> str:
+def _diff(seed: Snapshot) -> str:
     """Empty where the earlier spec is gone, as in a shallow clone."""
     git, planned = seed.git, seed.listed.planned_spec
     if not (old := planned and git.resolve(f"{planned}^{{blob}}")):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import Field
 
-from gate.features import Feature, FeatureList, without
-from gate.spec import OPENING, Spec, key
-from gate.text import few
 from harness.tools.tool import Arguments, Tool, ToolError
 from initializer.draft import AddFeatures, Draft
+from repository.features import Feature, FeatureList, without
+from repository.spec import OPENING, Spec, key
+from repository.text import few
 
 
 class SettleFeatures(Arguments):

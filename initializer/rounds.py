@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from harness.agent import Agent, Ending
+from harness.agent import Agent, TurnResult
 from harness.messages import Effort
 from harness.templates import prompts_beside
 
@@ -16,15 +16,15 @@ Inspection = Callable[[], Awaitable[tuple[list[str], str]]]
 
 
 @dataclass(frozen=True)
-class Failure:
+class PlanningFailure:
     reason: str
-    ending: Ending | None = None
+    ending: TurnResult | None = None
     """How the model's turn ended, if that is what failed."""
 
 
 async def rounds(
     agent: Agent, task: str, inspect: Inspection, *, phase: str, effort: Effort, goal: str
-) -> str | Failure:
+) -> str | PlanningFailure:
     """The model's first summary, once an inspection finds no problem."""
     summary = ""
     for number in range(ROUNDS):
@@ -36,11 +36,11 @@ async def rounds(
         if not found:
             return summary
         task = prompt("mend", heading=phase, problems=found, dropped=dropped)
-    return Failure("\n".join([f"After {ROUNDS} rounds the model had not {goal}:", *found]))
+    return PlanningFailure("\n".join([f"After {ROUNDS} rounds the model had not {goal}:", *found]))
 
 
-def _failure(ending: Ending) -> Failure:
+def _failure(ending: TurnResult) -> PlanningFailure:
     if ending.call and isinstance(said := ending.call.arguments, dict):
         question = f"\nIts question: {said['question']}" if said.get("question") else ""
-        return Failure(f"The model gave up: {said['reason']}{question}", ending)
-    return Failure(ending.text, ending)
+        return PlanningFailure(f"The model gave up: {said['reason']}{question}", ending)
+    return PlanningFailure(ending.text, ending)

@@ -4,17 +4,17 @@ import time
 from collections.abc import AsyncIterator
 
 from gate.baseline import measure, without_suite
-from gate.evidence import Bench
+from gate.diff_rules import map_faults, new_lines
+from gate.environment import GateSandbox
 from gate.gate import Gate
-from gate.inspection import map_faults, new_lines
-from gate.layout import MAP
-from gate.project import Project
 from gate.testing import run_canary, run_suite
-from gate.text import few
-from harness.digest import digest
+from harness.condense import condense_output
 from initializer.draft import Draft
 from initializer.rounds import ROUNDS
-from sandbox.git import Entry
+from repository.git import TreeEntry
+from repository.layout import MAP
+from repository.snapshot import Snapshot
+from repository.text import few
 
 LEAVE_IT = "If it lacks only product code, change nothing and end your turn: the first feature will mend it."
 MEND_THE_SUITE = (
@@ -24,14 +24,14 @@ MEND_THE_SUITE = (
 )
 
 
-def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
+def additions(seed: Snapshot, tree: str) -> tuple[str, list[str]]:
     """The tree with only what adds to the seed, and the paths whose edits were dropped."""
     git, layout = seed.git, seed.layout
-    mended: dict[str, Entry | str | None] = {}
+    mended: dict[str, TreeEntry | str | None] = {}
     for path, entry in git.changes(seed.commit, tree).items():
         old = seed.files.get(path)
         if path == layout.setup:
-            mended[path] = Entry("100755", entry.id) if entry and entry.mode == "100644" else entry
+            mended[path] = TreeEntry("100755", entry.id) if entry and entry.mode == "100644" else entry
         elif layout.is_protected(path) or (old and (not entry or entry.mode != old.mode)):
             mended[path] = old
         elif old:
@@ -44,7 +44,7 @@ def additions(seed: Project, tree: str) -> tuple[str, list[str]]:
 
 
 async def problems(
-    gate: Gate, seed: Project, scaffold: Project, draft: Draft, *, fussy: bool
+    gate: Gate, seed: Snapshot, scaffold: Snapshot, draft: Draft, *, fussy: bool
 ) -> AsyncIterator[str]:
     """If `fussy`, also what is untidy, but no reason for `init` to fail."""
     checks = draft.checks
@@ -60,7 +60,7 @@ async def problems(
         yield f"There is no {setup}. Write it, and see that git does not ignore it."
         return
     async with gate.sandboxes.open(scaffold.commit) as box:
-        bench = Bench(box, checks.model_copy(update={"services": []}), gate.seconds)
+        bench = GateSandbox(box, checks.model_copy(update={"services": []}), gate.seconds)
         # The user's services can't be dropped, and may be the product itself. A suite needs them on the base.
         may_wait = bool(draft.chosen.get("services")) and not checks.suite
         if not (first := await box.setup()).ok:
@@ -86,7 +86,7 @@ async def problems(
 
 
 async def _tried(
-    gate: Gate, bench: Bench, seed: Project, scaffold: Project, draft: Draft
+    gate: Gate, bench: GateSandbox, seed: Snapshot, scaffold: Snapshot, draft: Draft
 ) -> AsyncIterator[str]:
     box, checks = bench.box, bench.checks
     for runner in checks.runners:
@@ -105,7 +105,7 @@ async def _tried(
             yield _shown(f"`{command}` has to pass already, or it would block every feature.", result.output)
 
 
-async def _own_tests(gate: Gate, bench: Bench, scaffold: Project, draft: Draft) -> str | None:
+async def _own_tests(gate: Gate, bench: GateSandbox, scaffold: Snapshot, draft: Draft) -> str | None:
     """Measure the baseline. What only a person can mend is put to the Initializer once, and then left."""
     checks, output = bench.checks, ""
     if checks.suite:
@@ -128,4 +128,4 @@ async def _own_tests(gate: Gate, bench: Bench, scaffold: Project, draft: Draft) 
 
 
 def _shown(text: str, output: str) -> str:
-    return f"{text}\n```\n{digest(output.strip(), 3000)}\n```"
+    return f"{text}\n```\n{condense_output(output.strip(), 3000)}\n```"

@@ -8,34 +8,34 @@ from typing import Any
 
 import tomlkit
 
-from coding_agent.job import figures
+from coding_agent.job import session_stats
 from coding_agent.workshop import Workshop
-from gate.features import Feature, FeatureList
-from gate.intake import base_commit
-from gate.land import Branch
-from gate.layout import SETTINGS, Layout
-from gate.progress import Note
-from gate.project import Project
-from gate.records import Change
-from gate.refs import checked_out, tip_of
-from gate.spec import read_spec
-from gate.text import clip, few
-from harness.budget import Purse
+from harness.budget import RunBudget
 from initializer.draft import Draft
 from initializer.initialize import Scaffold, initialize
-from initializer.rounds import Failure
-from overnight.equipment import banner, known_secrets, open_workshop, start_session
-from overnight.home import WORK_BRANCH, checked_out_settings, remembered_branch
-from overnight.live import Live, warn
+from initializer.rounds import PlanningFailure
+from overnight.format import counted
 from overnight.locks import only_run
 from overnight.new_repository import open_repository
-from overnight.queue.commits import trailers
+from overnight.reports.live import Live, warn
+from overnight.scheduler.commits import trailers
 from overnight.settings import Settings, load
-from overnight.steer.spec_source import read_spec_file, refuse_secrets, remember
-from overnight.words import counted
-from sandbox.disk import save
-from sandbox.errors import BadInput
-from sandbox.git import Entry, Git, decode
+from overnight.spec_source import read_spec_file, refuse_secrets, remember
+from overnight.wiring import banner, known_secrets, open_workshop, start_session
+from overnight.workspace import WORK_BRANCH, checked_out_settings, remembered_branch
+from repository.branch import Branch
+from repository.change import Change
+from repository.disk import save
+from repository.errors import BadInput
+from repository.features import Feature, FeatureList
+from repository.git import Git, TreeEntry, decode
+from repository.layout import SETTINGS, Layout
+from repository.merge_base_branch import base_commit
+from repository.progress import ProgressEntry
+from repository.refs import checked_out, tip_of
+from repository.snapshot import Snapshot
+from repository.spec import read_spec
+from repository.text import clip, few
 
 CODE = {".py", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".c", ".cpp", ".cs"}
 
@@ -70,9 +70,9 @@ async def bootstrap(
     flags: Mapping[str, Any],
     live: Live,
     *,
-    parent: Purse | None = None,
+    parent: RunBudget | None = None,
     imported_from: Path | None = None,
-) -> Project | Failure:
+) -> Snapshot | PlanningFailure:
     with open_repository(folder) as git:
         settings = load(checked_out_settings(git), flags)
         start = _start(git, settings, spec_file)
@@ -86,12 +86,12 @@ async def bootstrap(
             secrets.refuse(SETTINGS, decode(checked_out_settings(git) or b""))
         with only_run(git.state):
             async with open_workshop(
-                git, settings, Purse(settings.budget.run_usd, parent=parent), live.event
+                git, settings, RunBudget(settings.budget.run_usd, parent=parent), live.event
             ) as shop:
                 shop.models.warm()
                 live.say(banner(shop))
                 made = await _initialize(shop, settings, start, _seed(git, start, spec, spec_file), imported)
-                if spec_file and isinstance(made, Project):
+                if spec_file and isinstance(made, Snapshot):
                     remember(git, spec_file, spec)
                 return made
 
@@ -100,7 +100,7 @@ def _start(git: Git, settings: Settings, spec_file: Path | None) -> Start:
     head, current = git.resolve("HEAD"), checked_out(git)
     named = {settings.branch, remembered_branch(git), WORK_BRANCH} - {None}
     for commit in (head, *(tip_of(git, str(name)) for name in named)):
-        if commit and Project(git, commit).initialised:
+        if commit and Snapshot(git, commit).initialised:
             raise BadInput(
                 "This repository is initialised already. After changing the spec, run `overnight replan`."
             )
@@ -136,7 +136,7 @@ def _uncommitted_code(git: Git) -> list[str]:
     return [path for path in code if path not in (ignored or "").split("\n")]
 
 
-def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Project:
+def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Snapshot:
     """The repository with the spec, and with Overnight's names claimed where the usual ones are taken."""
     parent = start.parent or git.empty_commit()
     usual = vars(Layout()).values()
@@ -147,25 +147,25 @@ def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Project:
         raise BadInput("Overnight keeps its records in the folder ai/, and `ai` is something else here.")
     layout = Layout.beside(taken - {Layout.spec} if spec_file == git.root / Layout.spec else taken)
     files = {path: "" for path in vars(layout).values() if path not in usual} | {layout.spec: spec}
-    return Project(git, git.commit(git.edit(parent, files), [parent], "Add the spec"))
+    return Snapshot(git, git.commit(git.edit(parent, files), [parent], "Add the spec"))
 
 
 async def _initialize(
-    shop: Workshop, settings: Settings, start: Start, seed: Project, imported: Sequence[Feature]
-) -> Project | Failure:
+    shop: Workshop, settings: Settings, start: Start, seed: Snapshot, imported: Sequence[Feature]
+) -> Snapshot | PlanningFailure:
     git, effort = shop.git, settings.effort.plan
-    crew = start_session(shop, "Initialize", settings.budget.session)
+    agents = start_session(shop, "Initialize", settings.budget.session)
     draft = Draft(seed.spec, imported, settings.checks)
-    made = await initialize(shop.gate, crew, effort, seed, draft, existing=start.existing)
-    crew.trace.add("end", result="failed" if isinstance(made, Failure) else "planned")
-    if isinstance(made, Failure):
+    made = await initialize(shop.gate, agents, effort, seed, draft, existing=start.existing)
+    agents.trace.add("end", result="failed" if isinstance(made, PlanningFailure) else "planned")
+    if isinstance(made, PlanningFailure):
         return made
-    layout, spent = seed.layout, figures(crew.trace.session, crew.meter.spend)
+    layout, spent = seed.layout, session_stats(agents.trace.session, agents.budget.spend)
     listed = FeatureList(project=git.root.name, features=made.features)
     listed = listed.planned_from(seed.files[layout.spec].id, seed.spec)
     title = f"Initialize {listed.project} with {counted(len(made.features), 'feature')}"
     summary = clip(made.summary, 4000)
-    files: dict[str, Entry | str] = {
+    files: dict[str, TreeEntry | str] = {
         layout.features: listed.text(),
         SETTINGS: git.store(_settings_text(git, start, made).encode()),
     }
@@ -173,11 +173,11 @@ async def _initialize(
         title,
         summary,
         trailers(spent, shop.models.default, effort),
-        [Note(what="planned", title=title, text=summary, figures=spent)],
+        [ProgressEntry(what="planned", title=title, text=summary, figures=spent)],
         files=files,
     )
     branch = Branch(git, start.branch, shop.gate.secrets)
-    first = branch.commit(Project(git, made.commit), change, parents=[start.parent] if start.parent else [])
+    first = branch.commit(Snapshot(git, made.commit), change, parents=[start.parent] if start.parent else [])
     if left := branch.found(start.parent, first):
         warn(
             f"Your own {few(left)} stayed in place, so Overnight's files there are committed but not checked "

@@ -3,26 +3,28 @@
 import shlex
 from collections.abc import Iterator
 
-from gate.base import base_commit, find_rewrite
-from gate.project import Project
-from gate.refs import current_name, refs_of
-from gate.text import few
-from overnight.home import Home
+from overnight.workspace import Workspace
+from repository.base_branch import base_commit, find_rewrite
+from repository.refs import current_name, refs_of
+from repository.snapshot import Snapshot
+from repository.text import few
 
 
-def branch_problems(home: Home) -> Iterator[str]:
-    git, branch, base = home.git, home.branch, home.settings.base
+def branch_problems(workspace: Workspace) -> Iterator[str]:
+    git, branch, base = workspace.git, workspace.branch, workspace.settings.base
     if base and current_name(git, base) != branch:
         if not (commit := base_commit(git, base)):
             yield (
                 f"The base branch {base} is gone, so none of your commits are taken in. "
                 f"Bring it back, or name another as `base` in overnight.toml on {branch}."
             )
-        elif not git.ask("merge-base", home.tip().commit, commit) and not is_stale(home, home.tip().commit):
+        elif not git.ask("merge-base", workspace.tip().commit, commit) and not is_stale(
+            workspace, workspace.tip().commit
+        ):
             mend = "Run `git fetch --unshallow`." if git.shallow else "Check the setting `base`."
             yield f"The base branch {base} shares no history with {branch}, so it is not taken in. {mend}"
     refs = refs_of(git, branch)
-    if advice := pushed_before_rewrite(home, "origin"):
+    if advice := pushed_before_rewrite(workspace, "origin"):
         yield advice
     if refs.pending and refs.local and refs.pending.commit != refs.local:
         yield (
@@ -34,30 +36,31 @@ def branch_problems(home: Home) -> Iterator[str]:
             yield f"git has left a lock file. If no git command is running, delete {few(locks)}."
 
 
-def is_stale(home: Home, commit: str) -> bool:
+def is_stale(workspace: Workspace, commit: str) -> bool:
     """Whether this commit of the work branch has commits that a person has removed from the base."""
-    base = home.settings.base
-    return bool(base and find_rewrite(Project.at(home.git, commit), home.branch, base))
+    base = workspace.settings.base
+    return bool(base and find_rewrite(Snapshot.at(workspace.git, commit), workspace.branch, base))
 
 
-def pushed_before_rewrite(home: Home, remote: str) -> str | None:
+def pushed_before_rewrite(workspace: Workspace, remote: str) -> str | None:
     """What to do, if the work branch was rebuilt and this remote still has its old history."""
-    git, branch = home.git, home.branch
+    git, branch = workspace.git, workspace.branch
     pushed = git.resolve(f"refs/remotes/{remote}/{branch}")
-    if not pushed or git.contains(home.tip().commit, pushed) or not is_stale(home, pushed):
+    if not pushed or git.contains(workspace.tip().commit, pushed) or not is_stale(workspace, pushed):
         return None
     return (
-        f"{branch} on {remote} still has commits that were removed from {home.settings.base}. Don't pull it. "
+        f"{branch} on {remote} still has commits that were removed from {workspace.settings.base}. "
+        "Don't pull it. "
         f"Replace it with `{shlex.join(['git', 'push', '--force-with-lease', remote, branch])}`, "
         "and revoke any secret that those commits held."
     )
 
 
-def deleted_branch(home: Home) -> Iterator[str]:
+def deleted_branch(workspace: Workspace) -> Iterator[str]:
     """It holds until a command that writes has made the branch again."""
-    refs = refs_of(home.git, home.branch)
-    if not refs.local and refs.backup == home.tip().commit:
+    refs = refs_of(workspace.git, workspace.branch)
+    if not refs.local and refs.backup == workspace.tip().commit:
         yield (
-            f"{home.branch} was deleted with work that was not merged, so a run brings it back. "
+            f"{workspace.branch} was deleted with work that was not merged, so a run brings it back. "
             "To start over instead, delete it and run `overnight init`."
         )

@@ -7,22 +7,11 @@ from typing import Annotated
 
 import typer
 
-from gate.text import plain
-from overnight.commands import (
-    demo,
-    doctor,
-    evaluate,
-    garden,
-    init,
-    morning,
-    run,
-    schedule,
-    steer,
-    verify,
-    worker,
-)
+from overnight.commands import demo, doctor, evaluate, garden, init, run, schedule, steer, verify, worker
+from overnight.commands import reports as morning
 from overnight.exits import status_of
-from sandbox.errors import BadInput, MachineFault
+from repository.errors import BadInput, InfrastructureError
+from repository.text import plain
 
 app = typer.Typer(
     help="Give it a spec in the evening. In the morning, `git log` shows a proved commit for each feature.",
@@ -60,7 +49,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="overnight")
-    except (BadInput, MachineFault, OSError) as error:
+    except (BadInput, InfrastructureError, OSError) as error:
         print(f"overnight: {plain(str(error))}", file=sys.stderr)
         sys.exit(status_of(error))
     finally:

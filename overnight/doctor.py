@@ -9,28 +9,29 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gate.evidence import Bench
+from gate.checks import checks_of
+from gate.environment import GateSandbox
 from gate.gate import Gate
-from gate.project import Project
 from gate.testing import run_canary
-from harness.digest import digest
+from harness.condense import condense_output
 from harness.messages import Usage
 from harness.models import Models
 from harness.providers.endpoints import full_name
 from harness.providers.probe import Probe
-from harness.providers.served import ServedModel
-from harness.retry import Failure
-from overnight.equipment import known_secrets, models_for, sandbox_name
-from overnight.home import Home, checked_out_settings
+from harness.providers.provider_model import ProviderModel
+from harness.retry import ProviderError
+from overnight.format import counted
 from overnight.settings import Settings, Table, load
-from overnight.words import counted
-from sandbox.errors import BadInput, MachineFault
-from sandbox.git import OLDEST_GIT, Git
-from sandbox.pool import Sandboxes
+from overnight.wiring import known_secrets, models_for, sandbox_name
+from overnight.workspace import Workspace, checked_out_settings
+from repository.errors import BadInput, InfrastructureError
+from repository.git import OLDEST_GIT, Git
+from repository.snapshot import Snapshot
+from sandbox.pool import SandboxPool
 
 CHECKS = ("git", "settings", "model", "key", "price", "sandbox", "image", "checks", "tests")
 INSTALL_GIT = "`sudo apt install git` (Fedora: `sudo dnf install git`; macOS: `brew install git`)"
-TROUBLE = (BadInput, MachineFault, OSError)
+TROUBLE = (BadInput, InfrastructureError, OSError)
 
 
 class Finding(NamedTuple):
@@ -55,19 +56,23 @@ async def _findings(folder: Path, flags: Table) -> AsyncIterator[Finding]:
     yield (version := _git())
     try:
         git = Git.find(folder) if version.status == "ok" else None
-        home = Home.of(git, flags) if git else None
-        settings = home.settings if home else load(checked_out_settings(git) if git else None, flags)
+        workspace = Workspace.of(git, flags) if git else None
+        settings = (
+            workspace.settings if workspace else load(checked_out_settings(git) if git else None, flags)
+        )
     except TROUBLE as error:
         yield _failed("settings", error, "Correct that, and run this again.")
         return
-    yield Finding("settings", "ok", f"Work lands on {home.branch}." if home else "This is no project yet.")
+    yield Finding(
+        "settings", "ok", f"Work lands on {workspace.branch}." if workspace else "This is no project yet."
+    )
     async for finding in _models(settings):
         yield finding
     if version.status == "ok":
         with tempfile.TemporaryDirectory() as empty:
             if not git:
                 (git := Git(Path(empty), Path(empty, ".git")))("init", "--quiet")
-            async for finding in _sandbox(git, settings, home):
+            async for finding in _sandbox(git, settings, workspace):
                 yield finding
 
 
@@ -103,7 +108,7 @@ async def _models(settings: Settings) -> AsyncIterator[Finding]:
         yield _failed("key", error, "Correct that, and run this again.")
         return
     every = dict.fromkeys(map(models.get, [models.default, *roles.values()]))
-    served = [model for model in every if isinstance(model, ServedModel)]
+    served = [model for model in every if isinstance(model, ProviderModel)]
     key = await _key(served)
     yield key._replace(found=known_secrets(None, settings).redact(key.found))
     try:
@@ -114,12 +119,12 @@ async def _models(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("price", "ok", "\n".join(map(_price, served)))
 
 
-async def _key(models: list[ServedModel]) -> Finding:
+async def _key(models: list[ProviderModel]) -> Finding:
     rows, untried = [], False
     for endpoint in dict.fromkeys(model.client.endpoint for model in models):
         try:
             accepted = await Probe(endpoint).accepted()
-        except Failure as failure:
+        except ProviderError as failure:
             mend = f"Correct the address, or start the server. Try it with `curl -I {endpoint.origin}`."
             mend = f"Set a valid key in {endpoint.key_source}." if failure.status else mend
             return Finding("key", "failed", f"{endpoint.origin}: {failure.message}", mend)
@@ -129,7 +134,7 @@ async def _key(models: list[ServedModel]) -> Finding:
     return Finding("key", "skipped" if untried else "ok", "\n".join(rows))
 
 
-def _price(model: ServedModel) -> str:
+def _price(model: ProviderModel) -> str:
     if not model.tariff.known:
         return f"{model.name} has no price, so no budget in dollars limits it."
     # Priced by the thousand, as a million at once would fall in a dearer tier.
@@ -137,9 +142,9 @@ def _price(model: ServedModel) -> str:
     return f"{model.name}: ${read:.2f} in and ${written:.2f} out, per million tokens."
 
 
-async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIterator[Finding]:
+async def _sandbox(git: Git, settings: Settings, workspace: Workspace | None) -> AsyncIterator[Finding]:
     try:
-        sandboxes = Sandboxes(git, settings, settings.budget.setup_seconds)
+        sandboxes = SandboxPool(git, settings, settings.budget.setup_seconds)
     except TROUBLE as error:
         yield _failed("sandbox", error, "Correct that, or choose another with --sandbox.")
         return
@@ -147,10 +152,10 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
     async with AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(sandboxes)
-            commit = home.tip().commit if home else git.empty_commit()
+            commit = workspace.tip().commit if workspace else git.empty_commit()
             async with sandboxes.open(commit) as box:
                 if not (await box.run("git --version", 60)).ok:
-                    raise MachineFault("git does not run in it.")
+                    raise InfrastructureError("git does not run in it.")
             tools = await sandboxes.toolchain()
         except TROUBLE as error:
             if docker:
@@ -170,21 +175,21 @@ async def _sandbox(git: Git, settings: Settings, home: Home | None) -> AsyncIter
         else:
             yield chosen._replace(found=f"{chosen.found}: {tools}")
             yield Finding("image", "skipped", "Only Docker needs one.")
-        if not home:
+        if not workspace:
             yield Finding("checks", "skipped", "`overnight init SPEC` sets them up.")
             yield Finding("tests", "skipped", "`overnight init SPEC` finds them.")
             return
         gate = Gate(git, sandboxes, settings.budget.gate_seconds, known_secrets(git, settings))
         try:
-            checks = await _checks(gate, home.tip())
+            checks = await _checks(gate, workspace.tip())
         except TROUBLE as error:
             checks = _failed("checks", error, "Correct that, and commit.")
         yield checks._replace(found=gate.secrets.redact(checks.found))
         if checks.status == "ok":
-            yield await _own_tests(gate, home.tip())
+            yield await _own_tests(gate, workspace.tip())
 
 
-async def _own_tests(gate: Gate, tip: Project) -> Finding:
+async def _own_tests(gate: Gate, tip: Snapshot) -> Finding:
     try:
         baseline, _ = await gate.measure_baseline(tip)
     except TROUBLE as error:
@@ -197,15 +202,15 @@ async def _own_tests(gate: Gate, tip: Project) -> Finding:
     )
 
 
-async def _checks(gate: Gate, tip: Project) -> Finding:
+async def _checks(gate: Gate, tip: Snapshot) -> Finding:
     def failed(text: str, output: str, mend: str) -> Finding:
-        return Finding("checks", "failed", f"{text}\n{digest(output.strip(), 1500)}".strip(), mend)
+        return Finding("checks", "failed", f"{text}\n{condense_output(output.strip(), 1500)}".strip(), mend)
 
-    count, checks, setup = counted(len(tip.features), "feature"), tip.checks, tip.layout.setup
+    count, checks, setup = counted(len(tip.features), "feature"), checks_of(tip), tip.layout.setup
     if not checks.runners:
         return failed("No runner is set.", "", "Add a [[checks.runners]] to overnight.toml, and commit.")
     async with gate.sandboxes.open(tip.commit, landed=tip.commit) as box:
-        bench = Bench(box, checks, gate.seconds)
+        bench = GateSandbox(box, checks, gate.seconds)
         if (output := await bench.prepare()) is not None:
             mend = f"Mend what it reports, try it with `bash {setup}`, and commit."
             return failed(f"{setup} or a service fails.", output, mend)

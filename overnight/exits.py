@@ -1,6 +1,6 @@
 """The exit statuses."""
 
-from sandbox.errors import BadInput, MachineFault
+from repository.errors import BadInput, InfrastructureError
 
 INTERNAL_ERROR = FOUND_FAULT = 1
 BAD_INPUT = 2
@@ -11,4 +11,4 @@ INTERRUPTED = 130
 def status_of(error: BaseException) -> int:
     if isinstance(error, BadInput):
         return BAD_INPUT
-    return NEEDS_A_PERSON if isinstance(error, MachineFault | OSError) else INTERNAL_ERROR
+    return NEEDS_A_PERSON if isinstance(error, InfrastructureError | OSError) else INTERNAL_ERROR

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 RUN_LOCK = "run.lock"
 

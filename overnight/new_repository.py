@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from overnight.locks import is_running
-from sandbox.git import Git
+from repository.git import Git
 
 
 @contextmanager

@@ -13,11 +13,11 @@ from pydantic import BaseModel, Field, SecretStr
 
 from coding_agent.options import SessionOptions
 from gate.checks import Checks
-from gate.documents import parse_toml, validate
-from gate.layout import SETTINGS
 from harness.options import Limits
-from overnight.remote.options import RemoteOptions
-from sandbox.errors import BadInput
+from overnight.remote_options import RemoteOptions
+from repository.documents import parse_toml, validate
+from repository.errors import BadInput
+from repository.layout import SETTINGS
 from sandbox.options import TRUSTED, SandboxOptions
 
 PREFIX = "OVERNIGHT_"

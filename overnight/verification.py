@@ -3,14 +3,14 @@
 from pydantic import BaseModel
 
 from gate.audit import audit
-from gate.judge import Fault
-from gate.project import Project
-from gate.text import few
-from harness.digest import digest
+from gate.judge import Violation
+from harness.condense import condense_output
 from harness.redaction import redacted
-from overnight.equipment import open_gate
-from overnight.home import Home
-from sandbox.errors import BadInput
+from overnight.wiring import open_gate
+from overnight.workspace import Workspace
+from repository.errors import BadInput
+from repository.snapshot import Snapshot
+from repository.text import few
 
 
 class Verification(BaseModel):
@@ -18,7 +18,7 @@ class Verification(BaseModel):
     commit: str
     total: int
     proved: list[str]
-    faults: list[Fault]
+    faults: list[Violation]
     flakes: list[str]
 
     def text(self) -> str:
@@ -32,20 +32,20 @@ class Verification(BaseModel):
         )
 
 
-async def verification(home: Home, revision: str | None) -> Verification:
-    git = home.git
+async def verification(workspace: Workspace, revision: str | None) -> Verification:
+    git = workspace.git
     commit = git.resolve(f"{revision or 'HEAD'}^{{commit}}")
     if revision and not commit:
         raise BadInput(f"There is no commit {revision}.")
     project = (
-        Project.at(git, commit)
-        if commit and (revision or Project.at(git, commit).initialised)
-        else home.tip()
+        Snapshot.at(git, commit)
+        if commit and (revision or Snapshot.at(git, commit).initialised)
+        else workspace.tip()
     )
-    async with open_gate(git, home.settings) as gate:
+    async with open_gate(git, workspace.settings) as gate:
         found = await audit(gate, project, cold=True)
     edited = [
-        Fault(
+        Violation(
             text=f"{few(project.edited(id))} was edited since its proof. `overnight run` proves it again.",
             feature=id,
         )
@@ -59,7 +59,7 @@ async def verification(home: Home, revision: str | None) -> Verification:
         total=len(project.features),
         proved=[id for id in project.passing if doubtful.isdisjoint({None, id})],
         faults=[
-            fault.model_copy(update={"output": digest(fault.output, 3000)})
+            fault.model_copy(update={"output": condense_output(fault.output, 3000)})
             for fault in redacted(faults, gate.secrets.redact)
         ],
         flakes=found.flakes,

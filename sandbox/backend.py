@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from repository.errors import InfrastructureError
+from repository.git import decode
 from sandbox.channel import Line
-from sandbox.errors import MachineFault
-from sandbox.git import decode
 from sandbox.guest import main as guest
 from sandbox.slots import WRITABLE
 
@@ -110,7 +110,7 @@ async def spawn(command: Sequence[str], variables: Mapping[str, str], slot: Path
             )
         except OSError as error:
             writer.close()
-            raise MachineFault(f"The sandbox did not start: {error}") from error
+            raise InfrastructureError(f"The sandbox did not start: {error}") from error
 
     async def stop() -> str:
         try:

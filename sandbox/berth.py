@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
+from repository.errors import InfrastructureError
+from repository.git import Git
+from repository.threads import finish
 from sandbox.channel import Channel
 from sandbox.checkout import Checkout
 from sandbox.environments import Environment
-from sandbox.errors import MachineFault
-from sandbox.git import Git
 from sandbox.slots import Slot, stands
-from sandbox.threads import finish
 
 
 class Berth:
@@ -37,7 +37,7 @@ class Berth:
         if self.slot.resumed:
             return self.checkout.resume(commit)
         if environment == self._environment:
-            with suppress(MachineFault):  # Git may have collected the commit that is here.
+            with suppress(InfrastructureError):  # Git may have collected the commit that is here.
                 return self.checkout.switch(commit)
         return self.clean(commit, environment, exactly=True)
 
@@ -66,7 +66,7 @@ class Spare:
 
     async def _hold(self, berth: AbstractAsyncContextManager[Berth]) -> None:
         # A task that ended cancelled would keep the checkout's marks in memory, through its traceback.
-        with suppress(MachineFault, OSError, asyncio.CancelledError):
+        with suppress(InfrastructureError, OSError, asyncio.CancelledError):
             async with berth as ready:
                 self._ready.set_result(ready)
                 await asyncio.Future()

@@ -10,14 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from repository.errors import InfrastructureError
+from repository.exclusions import Exclusion
+from repository.threads import blocking
 from sandbox.channel import Channel, Stream
 from sandbox.checkout import Checkout
-from sandbox.errors import MachineFault
-from sandbox.exclusions import Exclusion
 from sandbox.guest.wire import MAX_FILE_BYTES
 from sandbox.options import Service
-from sandbox.protocol import Result
-from sandbox.threads import blocking
+from sandbox.protocol import CommandResult
 
 T = TypeVar("T")
 READY_SECONDS = 120
@@ -54,11 +54,11 @@ class Box:
     def script(self) -> str:
         return next((name for name in SCRIPTS if os.path.lexists(f"{self._checkout.root}/{name}")), "init.sh")
 
-    async def run(self, command: str, timeout: float) -> Result:
+    async def run(self, command: str, timeout: float) -> CommandResult:
         async with self._turn:
             return await self._command("run", command, timeout)
 
-    async def setup(self) -> Result:
+    async def setup(self) -> CommandResult:
         async with self._turn:
             command = f"exec bash {self.script}"
             if not self._network or self._channel.proxy:
@@ -82,7 +82,7 @@ class Box:
             self._channel.proxy = self._network.proxy
             self._channel.tell("network", "on")
 
-    async def serve(self, services: Sequence[Service]) -> Result:
+    async def serve(self, services: Sequence[Service]) -> CommandResult:
         started = time.monotonic()
         self.services |= {service.name: service for service in services}
         async with self._turn:
@@ -91,7 +91,7 @@ class Box:
                 await self._ask("start", service.name, _bytes(service.command))
                 if failure := await self._await(service):
                     return replace(failure, seconds=time.monotonic() - started)
-        return Result(0, "", time.monotonic() - started)
+        return CommandResult(0, "", time.monotonic() - started)
 
     async def stop(self, service: Service) -> None:
         async with self._turn:
@@ -124,7 +124,7 @@ class Box:
         return await self._paused(self._checkout.changed)
 
     async def differences(self, old: str, new: str) -> list[str]:
-        with suppress(MachineFault):
+        with suppress(InfrastructureError):
             return list(await blocking(self._checkout.repository.changes, old, new))
         return []
 
@@ -137,7 +137,7 @@ class Box:
             finally:
                 self._channel.tell("pause")
 
-    async def _await(self, service: Service) -> Result | None:
+    async def _await(self, service: Service) -> CommandResult | None:
         """Wait until it is ready, or say why it isn't."""
         deadline = time.monotonic() + min(READY_SECONDS, self._setup_seconds)
         pause = 0.01
@@ -154,15 +154,15 @@ class Box:
                     else ""
                 )
                 text = f"The service {service.name} {what}. The end of {log}:\n{end.output}{said}"
-                return Result(status or None, text, log=log)
+                return CommandResult(status or None, text, log=log)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.25)
         return None
 
-    async def _command(self, kind: str, command: str, timeout: float) -> Result:
+    async def _command(self, kind: str, command: str, timeout: float) -> CommandResult:
         started = time.monotonic()
         status, log, output = (await self._ask(kind, str(timeout), _bytes(command), timeout)).split(b"\0", 2)
-        return Result(
+        return CommandResult(
             int(status) if status else None,
             output.decode(errors="replace"),
             time.monotonic() - started,
@@ -173,7 +173,7 @@ class Box:
         try:
             return await self._channel.ask(name, first, second, seconds)
         except OSError as error:
-            raise MachineFault(f"The sandbox failed: {error.strerror}") from error
+            raise InfrastructureError(f"The sandbox failed: {error.strerror}") from error
 
 
 def _bytes(command: str) -> bytes:

@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from repository.git import decode
 from sandbox.backend import binds, guest_command, spawn
 from sandbox.channel import Line
-from sandbox.git import decode
 from sandbox.hiding import Hidden
 from sandbox.options import SandboxOptions
 from sandbox.toolchains import PYTHON, Toolchains

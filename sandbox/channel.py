@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 from sandbox.guest import wire
 
 GRACE_SECONDS = 60
@@ -75,7 +75,7 @@ class Channel:
         finally:
             del self._answers[number]
         if not answer.done():
-            raise MachineFault(f"The sandbox stopped answering. {await self.close()}".strip())
+            raise InfrastructureError(f"The sandbox stopped answering. {await self.close()}".strip())
         kind, payload = answer.result()
         if kind == wire.ERROR:
             code, _, message = payload.decode(errors="replace").partition("\0")

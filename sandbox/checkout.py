@@ -8,12 +8,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from repository.attributes import is_attributes_file
+from repository.errors import InfrastructureError
+from repository.exclusions import Exclusion, generated
+from repository.git import Git
+from repository.private_git import PrivateGit, conversion_settings, hash_name, make_git_folder
 from sandbox import files
-from sandbox.attributes import is_attributes_file
-from sandbox.errors import MachineFault
-from sandbox.exclusions import Exclusion, generated
-from sandbox.git import Git
-from sandbox.private_git import PrivateGit, conversion_settings, hash_name, make_git_folder
 from sandbox.staging import Staging
 from sandbox.untracked import files_below, is_storable, new_files
 
@@ -45,7 +45,7 @@ class Checkout:
         try:
             if self._load():
                 return self._reset(commit if exactly else self.base, spare)
-        except MachineFault:
+        except InfrastructureError:
             pass  # Git may have collected the commit that was here before.
         self.repository.fetch_files(commit)
         files.empty(self.root)

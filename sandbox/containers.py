@@ -13,15 +13,15 @@ import docker
 from docker.errors import DockerException
 from docker.types import LogConfig, Mount
 
+from repository.errors import BadInput, InfrastructureError
+from repository.git import decode
+from repository.threads import blocking
 from sandbox import slots
 from sandbox.backend import INSIDE, INSIDE_CLONE, OOM_SCORE, binds, guest_command
 from sandbox.channel import Line
-from sandbox.errors import BadInput, MachineFault
-from sandbox.git import decode
 from sandbox.hiding import Hidden
 from sandbox.images import image_for
 from sandbox.options import SandboxOptions
-from sandbox.threads import blocking
 
 T = TypeVar("T")
 LABEL = "overnight.slot"
@@ -166,4 +166,4 @@ async def _call(work: Callable[[], T]) -> T:
     try:
         return await blocking(work)
     except DockerException as error:
-        raise MachineFault(f"Docker failed: {error}") from error
+        raise InfrastructureError(f"Docker failed: {error}") from error

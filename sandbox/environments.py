@@ -17,11 +17,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
+from repository.git import Git
+from repository.threads import blocking
 from sandbox import files, slots
 from sandbox.box import SCRIPTS
-from sandbox.git import Git
-from sandbox.harvest import MANIFEST, downloads
-from sandbox.threads import blocking
+from sandbox.dependencies import MANIFEST, downloads
 
 PER_REPOSITORY = 3
 

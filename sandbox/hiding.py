@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 
 class Hidden:

@@ -9,16 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
+from repository.errors import InfrastructureError
+from repository.git import Git, quoted
+from repository.private_git import PrivateGit, make_git_folder
+from repository.refs import REWRITTEN
 from sandbox import files, slots
-from sandbox.errors import MachineFault
-from sandbox.git import Git, quoted
-from sandbox.private_git import PrivateGit, make_git_folder
 
 DEPTH = 10_000
 RECENT = 20
 MOST_PACKS = 50
-REWRITTEN = "rewritten"
-"""The local file that changes whenever commits are taken out of the branch's history. It says why."""
 PACK = (
     *("-c", "core.fsync=none", "pack-objects", "--revs", "-q", "--non-empty"),
     *("--window=0", "--compression=1", "--missing=allow-any"),
@@ -82,7 +81,9 @@ class History:
             else:
                 self._pack(commit, cut=edges)
                 self.shallow |= set(edges)
-        except MachineFault:  # A clone that lacks earlier trees, or a history too large to copy in time.
+        except (
+            InfrastructureError
+        ):  # A clone that lacks earlier trees, or a history too large to copy in time.
             self._pack(commit, cut=[commit])
             self.shallow |= {commit}
 

@@ -13,8 +13,8 @@ from docker import DockerClient
 from docker.errors import DockerException, ImageNotFound
 from urllib3.exceptions import HTTPError
 
-from sandbox.errors import BadInput
-from sandbox.git import decode
+from repository.errors import BadInput
+from repository.git import decode
 from sandbox.options import SandboxOptions
 
 DEFAULT_RECIPE = Path(__file__).with_name("Dockerfile")

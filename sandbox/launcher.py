@@ -7,18 +7,18 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from repository.errors import BadInput, InfrastructureError
+from repository.git import Git
+from repository.threads import blocking, finish
 from sandbox import bubblewrap, files, unconfined
 from sandbox.backend import INSIDE, INSIDE_CLONE, Backend
 from sandbox.box import Network
 from sandbox.channel import Channel
-from sandbox.errors import BadInput, MachineFault
-from sandbox.git import Git
 from sandbox.history import History
 from sandbox.indexes import Indexes
 from sandbox.options import SandboxOptions
 from sandbox.policy import Policy
 from sandbox.proxy import Proxy
-from sandbox.threads import blocking, finish
 from sandbox.toolchains import Toolchains
 
 VARIABLES = {
@@ -124,7 +124,7 @@ class Launcher:
             for channel in started:
                 await finish(channel.close())
                 self._channels.discard(channel)
-            with suppress(MachineFault):  # The next use tries again.
+            with suppress(InfrastructureError):  # The next use tries again.
                 await blocking(_clear, slot)
 
     async def close(self) -> None:

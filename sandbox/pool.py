@@ -1,4 +1,4 @@
-"""The way in: `Sandboxes` picks a backend and opens sandboxes on a repository's commits."""
+"""The way in: `SandboxPool` picks a backend and opens sandboxes on a repository's commits."""
 
 import asyncio
 import re
@@ -9,19 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from repository.disk import save
+from repository.git import Git
+from repository.threads import blocking, together
 from sandbox import files
 from sandbox.berth import Berth, Spare
 from sandbox.box import Box
-from sandbox.disk import save
+from sandbox.dependencies import capture_dependencies
 from sandbox.environments import Environment, Environments
-from sandbox.git import Git
-from sandbox.harvest import harvest
 from sandbox.history import History
 from sandbox.launcher import Launcher, choose
 from sandbox.options import SandboxOptions
 from sandbox.protocol import Sandbox
 from sandbox.slots import Slots, note
-from sandbox.threads import blocking, together
 
 VERSIONS = """
 show() { command -v "$1" >/dev/null && said=$("$@" 2>/dev/null) && echo "$1 ${said%%$'\\n'*}"; }
@@ -34,7 +34,7 @@ done
 """
 
 
-class Sandboxes:
+class SandboxPool:
     def __init__(self, git: Git, options: SandboxOptions, setup_seconds: float) -> None:
         """Raises `BadInput`, with what to install, if nothing can confine."""
         self._git, self._setup_seconds = git, setup_seconds
@@ -170,6 +170,6 @@ class Sandboxes:
                 berth = Berth(self._git, slot, channel, self._launcher.places(slot.path))
                 await self._furnish(berth, landed, Environment())
                 box = await self._box(berth)
-                folders = await harvest(box, berth.checkout, portable=self._backend.confined)
+                folders = await capture_dependencies(box, berth.checkout, portable=self._backend.confined)
             if folders:
                 await blocking(self._environments.store, slot.path, folders, path)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from sandbox.exclusions import Exclusion
+from repository.exclusions import Exclusion
 from sandbox.options import Service
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     """How a command ended."""
 
     status: int | None
@@ -44,13 +44,13 @@ class Sandbox(Protocol):
     def services(self) -> Mapping[str, Service]:
         """Those that it was asked to serve, by name and in order."""
 
-    async def run(self, command: str, timeout: float) -> Result:
+    async def run(self, command: str, timeout: float) -> CommandResult:
         """Run bash at `root`, with no network and no stdin. Variables and background jobs persist."""
 
-    async def setup(self) -> Result:
+    async def setup(self) -> CommandResult:
         """Run `init.sh` with network, in a shell of its own. No process of it survives."""
 
-    async def serve(self, services: Sequence[Service]) -> Result:
+    async def serve(self, services: Sequence[Service]) -> CommandResult:
         """Start those not running yet, and wait until all are ready. A failure shows the log's end."""
 
     async def stop(self, service: Service) -> None:

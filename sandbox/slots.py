@@ -14,10 +14,10 @@ from typing import IO
 
 from platformdirs import user_cache_path
 
+from repository.disk import save
+from repository.errors import InfrastructureError
+from repository.private_git import make_git_folder
 from sandbox import files
-from sandbox.disk import save
-from sandbox.errors import MachineFault
-from sandbox.private_git import make_git_folder
 
 IDLE_SLOTS = 8
 IDLE_DAYS = 30
@@ -49,7 +49,7 @@ async def _await_lock(folder: Path) -> IO[bytes]:
         if held := lock(folder):
             return held
         await asyncio.sleep(0.02)
-    raise MachineFault(f"The checkout {note(folder / 'keep')} is in use.")
+    raise InfrastructureError(f"The checkout {note(folder / 'keep')} is in use.")
 
 
 def delete(folder: Path) -> None:
@@ -114,7 +114,7 @@ class Slots:
                 (self.path / "repository").write_bytes(os.fsencode(self.repository))
                 slot = Slot(path, held, resumed=bool(kept))
             except OSError as error:
-                raise MachineFault(f"No sandbox can be made in {self.cache}: {error}") from error
+                raise InfrastructureError(f"No sandbox can be made in {self.cache}: {error}") from error
             yield slot
 
     def free(self, kind: str) -> tuple[Path, IO[bytes]]:

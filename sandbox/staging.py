@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from sandbox import attributes, exclusions
-from sandbox.errors import MachineFault
-from sandbox.exclusions import Exclusion
-from sandbox.git import Entry
-from sandbox.private_git import PrivateGit, hash_name, joined
+from repository import attributes, exclusions
+from repository.errors import InfrastructureError
+from repository.exclusions import Exclusion
+from repository.git import TreeEntry
+from repository.private_git import PrivateGit, hash_name, joined
 
 ENCODING = "working-tree-encoding"
 
@@ -83,7 +83,7 @@ class Staging:
     def _can_convert(self, path: str) -> bool:
         try:
             self._git.run("hash-object", "-w", "--", path)  # Without -w, git only warns.
-        except MachineFault:
+        except InfrastructureError:
             return False
         return True
 
@@ -99,20 +99,20 @@ class Staging:
         return {(self._tracked[path].id, name) for path, name in self._base_filters(self._tracked).items()}
 
     @cached_property
-    def _tracked(self) -> dict[str, Entry]:
+    def _tracked(self) -> dict[str, TreeEntry]:
         rows = (row.split("\t", 1) for row in self._git.fields("ls-files", "--stage", "-z"))
-        return {path: Entry(*about.split()[:2]) for about, path in rows}
+        return {path: TreeEntry(*about.split()[:2]) for about, path in rows}
 
-    def _entry(self, path: str) -> Entry:
+    def _entry(self, path: str) -> TreeEntry:
         """What the file would be in a tree if nothing converted it. It is read in small pieces."""
         place = f"{self._root}/{path}"
         if os.path.islink(place):
             target = os.fsencode(os.readlink(place))
-            return Entry(
+            return TreeEntry(
                 "120000", hashlib.new(self._hash, b"blob %d\0%b" % (len(target), target)).hexdigest()
             )
         with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
             status = os.fstat(file.fileno())
             header = b"blob %d\0" % status.st_size
             digest = hashlib.file_digest(file, lambda: hashlib.new(self._hash, header))
-        return Entry("100755" if status.st_mode & stat.S_IXUSR else "100644", digest.hexdigest())
+        return TreeEntry("100755" if status.st_mode & stat.S_IXUSR else "100644", digest.hexdigest())

@@ -5,9 +5,9 @@ import re
 import stat
 from collections.abc import Iterator
 
+from repository.exclusions import GENERATED_MARKERS
+from repository.private_git import LITTER, PrivateGit
 from sandbox import files
-from sandbox.exclusions import GENERATED_MARKERS
-from sandbox.private_git import LITTER, PrivateGit
 
 GIT_OWN = re.compile(r"(?i)(^|[/\\])(\.git|git~1)[. ]*([:\\].*)?$")
 """Names that git refuses to store."""

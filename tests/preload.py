@@ -5,7 +5,7 @@ import importlib
 
 from genai_prices.data_snapshot import get_snapshot
 
-from gate.secrets import Secrets
+from repository.secrets import Secrets
 
 for name in (
     "anthropic.resources.beta.messages",
@@ -13,7 +13,7 @@ for name in (
     "openai.resources.responses",
     "pytest",
     "wcmatch.glob",
-    "harness.providers.served",
+    "harness.providers.provider_model",
     "overnight.bootstrap",
     "overnight.cli",
     "overnight.evaluation.evaluate",

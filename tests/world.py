@@ -1,11 +1,15 @@
 """A user's machine in a temporary folder: a home, a repository, a scripted model and the command."""
 
+import asyncio
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import time
+import traceback
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +17,7 @@ from tests.toy import Builder
 
 BIN = Path(sys.executable).parent
 SECONDS = 240
+PRODUCT = re.compile(r"(?<!/tests)/(overnight|initializer|coding_agent|harness|gate|sandbox|repository)/")
 
 # Importing the SDKs takes longer than most commands do, so commands are forked from a process that has them.
 FORKS = multiprocessing.get_context("forkserver")
@@ -33,12 +38,25 @@ class Done(NamedTuple):
         return json.loads(self.out)
 
 
+def note_blocking_git(log, event, arguments):
+    """Log where git is started on the event loop, which holds up every session until it ends."""
+    if event == "subprocess.Popen" and asyncio._get_running_loop():
+        words = list(map(str, arguments[1]))
+        # GitPython starts `cat-file --batch` once, and keeps it for reading objects.
+        if Path(words[0]).name == "git" and words[-1] not in ("--batch", "--batch-check", "version"):
+            frames = [frame for frame in traceback.extract_stack() if PRODUCT.search(frame.filename)]
+            with log.open("a") as file:
+                print(" > ".join(f"{Path(f.filename).name}:{f.name}" for f in frames[-7:]), file=file)
+
+
 def command(arguments, env, folder, out, err):
     os.environ.clear()
     os.environ.update(env)
     os.chdir(folder)
     for number, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
+    if arguments[:1] in (["run"], ["garden"]):
+        sys.addaudithook(partial(note_blocking_git, Path(f"{err}.blocking")))
     sys.argv = ["overnight", *arguments]
     from overnight.cli import main
 
@@ -78,6 +96,10 @@ class World:
         assert not self.server.violations, self.server.violations
         assert status in (None, done.status), f"exit {done.status}\n{done.text}"
         return done
+
+    def blocking_git_calls(self):
+        """Where the runs so far have started git on the event loop."""
+        return sorted({row for log in self.folder.glob("*.blocking") for row in log.read_text().splitlines()})
 
     def start(self, *arguments, env=None, **options):
         """Start the installed command, for a test that acts while it runs."""

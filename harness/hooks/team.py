@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any
 
-from harness.digest import digest
+from harness.condense import condense_output
 from harness.hooks.hook import Advice, Hook
 from harness.hooks.rules import covers
 from harness.journal import Turn
@@ -67,7 +67,7 @@ class TeamHook(Hook):
         if result.status is None:
             late = f"{name} took more than {options.seconds:g} s."
             return Advice("block" if options.on == "before" else "warn", late)
-        reason = digest(result.output, REASON_CHARACTERS) or f"exit status {result.status}"
+        reason = condense_output(result.output, REASON_CHARACTERS) or f"exit status {result.status}"
         if result.status == BLOCK:
             return Advice("block", f"{name} blocks this: {reason}")
         return Advice("warn", f"{name} warns: {reason}")

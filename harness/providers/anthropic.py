@@ -27,7 +27,7 @@ from harness.providers.sdk_support import (
     malformed_reply,
     open_stream,
 )
-from harness.retry import Failure
+from harness.retry import ProviderError
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -244,9 +244,9 @@ class ReplyBuilder:
 
     def build(self, model: str) -> Reply:
         if self.stop_reason == "model_context_window_exceeded":
-            raise Failure("overflow", "The reply filled the context window.")
+            raise ProviderError("overflow", "The reply filled the context window.")
         if self.stop_reason == "schema_enforcement_failed":
-            raise Failure("incomplete", "The reply did not match its tool's schema.")
+            raise ProviderError("incomplete", "The reply did not match its tool's schema.")
         for index, fields in self.deltas.items():
             for name, pieces in fields.items():
                 self.blocks[index][name] = (self.blocks[index].get(name) or "") + "".join(pieces)

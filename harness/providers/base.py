@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, ge
 from urllib.parse import urlsplit
 
 from harness.messages import Conversation, Effort, Entry, Reply, Usage
-from harness.retry import Failure
+from harness.retry import ProviderError
 
 ALL_EFFORTS: tuple[Effort, ...] = get_args(Effort)
 EFFORTS_TO_HIGH: tuple[Effort, ...] = ("low", "medium", "high")
@@ -210,7 +210,9 @@ class Provider(ABC, Generic[Client]):
                     self._client = self.create_client()
                 except (ImportError, OSError, ValueError) as error:
                     advice = "Check the proxy and certificate variables."
-                    raise Failure("account", f"No HTTP client could be made: {error} {advice}") from None
+                    raise ProviderError(
+                        "account", f"No HTTP client could be made: {error} {advice}"
+                    ) from None
             return self._client
 
     async def client(self) -> Client:

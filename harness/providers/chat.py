@@ -13,7 +13,7 @@ from harness.providers import content
 from harness.providers.base import ModelProfile, ModelRequest, StreamProgress
 from harness.providers.openai import OpenAIProvider, split_usage
 from harness.providers.sdk_support import malformed_reply, open_stream
-from harness.retry import Failure
+from harness.retry import ProviderError
 
 if TYPE_CHECKING:
     from openai.types import chat
@@ -210,7 +210,7 @@ class ReplyBuilder:
 
     def build(self, model: str) -> Reply:
         if self.finish_reason in ("error", "abort", "insufficient_system_resource"):
-            raise Failure("incomplete", f"The server broke the reply off ({self.finish_reason}).")
+            raise ProviderError("incomplete", f"The server broke the reply off ({self.finish_reason}).")
         texts = {name: "".join(pieces) for name, pieces in self.texts.items()}
         stop = "refusal" if "refusal" in texts else STOP_REASONS.get(self.finish_reason, "length")
         text = texts.pop("refusal", texts.get("content", ""))
@@ -226,7 +226,7 @@ class ReplyBuilder:
                 # Chat templates parse the arguments that come back, and fail on what is not JSON.
                 each["function"]["arguments"] = "{}"
         if stop == "end" and not calls and text.rstrip().endswith(("</tool_call>", "</function>")):
-            raise Failure(
+            raise ProviderError(
                 "rejected",
                 "The model wrote a tool call as text. Start the server with this model's chat template "
                 "and tool parser (for llama.cpp, --jinja).",

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from harness.providers.base import Endpoint, Provider, origin_of
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 # One line for each provider, with the prefix of its models' names. With no model named, the first provider
 # whose key is set is used.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.messages import Conversation, Prompt, Reply, Results
 from harness.providers.base import EFFORTS_TO_HIGH, ModelProfile, ModelRequest, StreamProgress
 from harness.providers.chat import ChatProvider
-from harness.retry import Failure
+from harness.retry import ProviderError
 
 PORT = 11434
 
@@ -36,7 +36,7 @@ class OllamaProvider(ChatProvider):
         reply = await super().request(request, progress)
         # Ollama cuts a prompt that is too long without an error. No tokenizer has fewer tokens than words.
         if 0 < progress.usage.prompt < _count_words(request.conversation):
-            raise Failure(
+            raise ProviderError(
                 "overflow",
                 f"Ollama read only {progress.usage.prompt} tokens of the prompt. Start it with a larger "
                 "OLLAMA_CONTEXT_LENGTH, and set context_window to match.",

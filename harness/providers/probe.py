@@ -4,7 +4,7 @@ import asyncio
 
 from harness.providers.base import Endpoint
 from harness.providers.endpoints import PROVIDERS
-from harness.retry import Failure
+from harness.retry import ProviderError
 
 SECONDS = 15
 
@@ -19,8 +19,8 @@ class Probe:
             await self._provider.client()
             await asyncio.wait_for(self._provider.list_models(), SECONDS)
         except TimeoutError:
-            raise Failure("unreachable", f"No answer came within {SECONDS} seconds.") from None
-        except Failure as failure:
+            raise ProviderError("unreachable", f"No answer came within {SECONDS} seconds.") from None
+        except ProviderError as failure:
             # Many gateways have no such list, and a restricted key may not read it.
             if failure.status and failure.status != 401:
                 return False

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.providers.base import Endpoint, StreamProgress
-from harness.retry import Failure, classify
+from harness.retry import ProviderError, classify
 
 if TYPE_CHECKING:
     import anthropic
@@ -64,15 +64,15 @@ async def open_stream(
                 kind = stream.response.headers.get("content-type", "")
                 if "html" in kind or "application/json" in kind:
                     message = f"It answered with {kind} and not a stream. Check the address."
-                    raise Failure("unreachable", message)
+                    raise ProviderError("unreachable", message)
                 yield stream
-    except Failure as failure:
+    except ProviderError as failure:
         if failure.kind == "transient" and progress.started.is_set() and not failure.status:
             failure.kind = "incomplete"  # The connection was lost in the middle of the reply.
         if not progress.finished:
             raise
     if not progress.finished:
-        raise Failure("incomplete", "The reply was cut off.")
+        raise ProviderError("incomplete", "The reply was cut off.")
 
 
 @contextmanager
@@ -87,8 +87,8 @@ def api_errors(sdk: ModuleType) -> Iterator[None]:
     except (sdk.APIConnectionError, httpx2.HTTPError) as error:
         cause = error.__cause__ or error
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            raise Failure("unreachable", f"No connection: {str(cause) or 'it timed out'}.") from None
-        raise Failure("transient", f"The connection was lost ({type(cause).__name__}).") from None
+            raise ProviderError("unreachable", f"No connection: {str(cause) or 'it timed out'}.") from None
+        raise ProviderError("transient", f"The connection was lost ({type(cause).__name__}).") from None
     except sdk.APIError as error:
         raise classify(200, error.body or error.message) from None
 
@@ -99,6 +99,6 @@ def malformed_reply() -> Iterator[None]:
     try:
         yield
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise Failure("incomplete", f"An event of the reply is not JSON: {error}.") from None
+        raise ProviderError("incomplete", f"An event of the reply is not JSON: {error}.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
-        raise Failure("incomplete", f"The reply is not in this protocol's form: {error!r}.") from error
+        raise ProviderError("incomplete", f"The reply is not in this protocol's form: {error!r}.") from error

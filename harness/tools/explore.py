@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from harness.agent import Agent
-from harness.budget import Meter
+from harness.budget import SessionBudget
+from harness.condense import clip
 from harness.context import PROMPTS
-from harness.digest import clip
 from harness.hooks.hook import Hook
 from harness.model import Model
 from harness.tools.files import Files
@@ -43,16 +43,18 @@ def search_tool(box: Sandbox, seconds: float) -> Tool:
     return Tool("search", description, Search, search, read_only=True)
 
 
-def explore_tool(box: Sandbox, model: Model, hooks: Sequence[Hook], meter: Meter, trace: Trace) -> Tool:
+def explore_tool(
+    box: Sandbox, model: Model, hooks: Sequence[Hook], budget: SessionBudget, trace: Trace
+) -> Tool:
     async def explore(given: Question) -> str:
         explorer = Agent(
             model=model,
             system=(PROMPTS / "explore.md").read_text("utf-8"),
             briefing=[],
             # Files of its own: what the explorer read, its caller has not.
-            tools=[search_tool(box, meter.limits.command_seconds), Files(box).reader()],
+            tools=[search_tool(box, budget.limits.command_seconds), Files(box).reader()],
             hooks=hooks,
-            meter=meter,
+            budget=budget,
             trace=trace,
         )
         ending = await explorer.turn(0, f"# Explore\n\n{given.question}", phase="explore", effort="medium")

@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 
 from pydantic import Field
 
-from harness.digest import clip
+from harness.condense import clip
 from harness.tools.images import is_image, show
 from harness.tools.replace import find, replace
 from harness.tools.syntax import syntax_error
 from harness.tools.tool import Arguments, Output, Tool, ToolError
-from sandbox.git import decode
+from repository.git import decode
+from repository.textfiles import is_utf8, rewrite
 from sandbox.protocol import Sandbox
-from sandbox.textfiles import is_utf8, rewrite
 
 WINDOW_LINES = 1000
 WINDOW_CHARACTERS = 30_000

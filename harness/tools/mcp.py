@@ -16,13 +16,13 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import RootModel
 
-from harness.digest import clip
+from harness.condense import clip
 from harness.messages import Json
 from harness.options import McpServer
 from harness.tools.images import show
 from harness.tools.standard import OUTPUT_CHARACTERS
 from harness.tools.tool import Output, Tool, ToolError
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 from sandbox.protocol import Sandbox
 
 START_SECONDS = 120
@@ -55,7 +55,7 @@ class Connection:
                 if not ready.done():
                     log.seek(0)
                     why = self._redact(f"{first_cause(holder.exception())}\n{log.read()}").strip()
-                    raise MachineFault(f"The MCP server {self.name} did not start: {clip(why, 1000)}")
+                    raise InfrastructureError(f"The MCP server {self.name} did not start: {clip(why, 1000)}")
                 yield ready.result()
             finally:
                 leave.set()
@@ -94,7 +94,7 @@ class Connection:
             try:
                 async with asyncio.timeout(self.seconds):
                     return await self._output(await client.call_tool(tool.name, given.root))
-            except MachineFault:
+            except InfrastructureError:
                 raise
             except Exception as error:  # A server or its transport can fail in any way.
                 why = clip(self._redact(first_cause(error)), 1000)

@@ -4,7 +4,7 @@ import difflib
 import re
 
 from harness.tools.tool import ToolError
-from sandbox.textfiles import keep_endings
+from repository.textfiles import keep_endings
 
 LOOKALIKES = ("'‘’‚‛", '"“”„‟', "-‐‑‒–—―−", " \u00a0\u2002\u2003\u2009\u202f\u3000")
 ANY_OF = {character: f"[{group}]" for group in LOOKALIKES for character in group}

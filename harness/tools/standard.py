@@ -4,11 +4,11 @@ import re
 
 from pydantic import Field
 
-from harness.digest import digest, plain
+from harness.condense import condense_output, plain
 from harness.options import LONGEST_COMMAND, Limits
 from harness.tools.files import Files
 from harness.tools.tool import Arguments, Output, Tool, ToolError
-from sandbox.protocol import Result, Sandbox
+from sandbox.protocol import CommandResult, Sandbox
 
 OUTPUT_CHARACTERS = 16_000
 # These print just what was asked for, even where it looks like a test log.
@@ -29,10 +29,10 @@ class GiveUp(Arguments):
     question: str | None = None
 
 
-def report(result: Result, *, thin: bool = True, late: str = "") -> Output:
+def report(result: CommandResult, *, thin: bool = True, late: str = "") -> Output:
     """A command's result as the model sees it. `late` is advice for one that ran out of time."""
     whole = plain(result.output)
-    text = digest(whole, OUTPUT_CHARACTERS) if thin or len(whole) > OUTPUT_CHARACTERS else whole
+    text = condense_output(whole, OUTPUT_CHARACTERS) if thin or len(whole) > OUTPUT_CHARACTERS else whole
     lines = [text] if text else []
     if text != whole and result.log:
         lines.append(f"[Shortened; the whole output is in {result.log}]")

@@ -8,8 +8,8 @@ import tomllib
 import warnings
 from pathlib import PurePosixPath
 
-from harness.digest import clip
-from sandbox.git import decode
+from harness.condense import clip
+from repository.git import decode
 from sandbox.protocol import Sandbox
 
 LARGEST_BYTES = 1_000_000

@@ -24,7 +24,7 @@ def demo(
     The sandbox, the tests, the gate and git are real. Example: `overnight demo /tmp/tab`
     """
     from overnight.demo.play import play
-    from overnight.live import Live
+    from overnight.reports.live import Live
 
     with Live() as live:
         status, closing = run_async(play(folder / target if target else None, sandbox, live))

@@ -30,8 +30,8 @@ def doctor(
 
     It spends no money, and works outside a project too. Example: `overnight doctor --model ollama:qwen3`
     """
-    from gate.text import plain
     from overnight.doctor import Finding, examine
+    from repository.text import plain
 
     async def collect() -> list[Finding]:
         findings = []

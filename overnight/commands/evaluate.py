@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gate.text import plain as harmless
 from overnight.commands.shared import HERE, AsJson, BaseUrl, Folder, ModelName, SandboxName, run_async
 from overnight.exits import FOUND_FAULT, NEEDS_A_PERSON
-from sandbox.errors import BadInput
+from repository.errors import BadInput
+from repository.text import plain as harmless
 
 commands = typer.Typer()
 
@@ -65,7 +65,7 @@ def evaluate(
     from overnight.evaluation.evaluate import Request, evaluate
     from overnight.evaluation.task import find_tasks
     from overnight.evaluation.wording import describe
-    from overnight.live import warn
+    from overnight.reports.live import warn
 
     asked = Request(
         tasks=find_tasks(tasks or [], folder),

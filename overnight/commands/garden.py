@@ -21,16 +21,16 @@ def garden(
 
     Example: `overnight garden --budget 3`
     """
-    from overnight.home import Home
-    from overnight.live import Live
-    from overnight.run.aftermath import finish
-    from overnight.run.dispatch import Scope
-    from overnight.run.night import night
+    from overnight.reports.live import Live
+    from overnight.run.night import run_night
+    from overnight.run.notify import finish
+    from overnight.scheduler.scheduler import Scope
     from overnight.upkeep.garden import by_hand
+    from overnight.workspace import Workspace
 
     flags = {"model": model, "base_url": base_url, "sandbox": sandbox, "budget.run_usd": budget}
-    home = Home.open(folder, flags)
+    workspace = Workspace.open(folder, flags)
     with Live() as live:
-        summary = run_async(night(home, Scope(), None, live, opening=by_hand))
-    finish(home, summary, live)
+        summary = run_async(run_night(workspace, Scope(), None, live, opening=by_hand))
+    finish(workspace, summary, live)
     raise typer.Exit(summary.status)

@@ -7,7 +7,7 @@ import typer
 
 from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
 from overnight.exits import NEEDS_A_PERSON
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 commands = typer.Typer()
 
@@ -29,10 +29,10 @@ def init(
     """
     from gate.baseline import Baseline
     from initializer.importers import import_features
-    from initializer.rounds import Failure
+    from initializer.rounds import PlanningFailure
     from overnight.bootstrap import bootstrap, spec_from
-    from overnight.home import remembered_branch
-    from overnight.live import Live
+    from overnight.reports.live import Live
+    from overnight.workspace import remembered_branch
 
     imported = import_features(source) if source else []
     if spec is not None:
@@ -44,7 +44,7 @@ def init(
     flags = {"model": model, "base_url": base_url, "sandbox": sandbox}
     with Live() as live:
         made = run_async(bootstrap(folder, text, file, imported, flags, live, imported_from=source))
-    if isinstance(made, Failure):
+    if isinstance(made, PlanningFailure):
         live.say(f"{made.reason}\nNothing was initialised.")
         raise typer.Exit(NEEDS_A_PERSON)
     if (baseline := Baseline.load(made.git.state)) and baseline.text():

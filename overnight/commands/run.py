@@ -42,12 +42,12 @@ def run(
 
     Example: `overnight run --budget 10 --until 06:30`
     """
-    from overnight.home import Home
-    from overnight.live import Live
-    from overnight.run.aftermath import finish, starting
-    from overnight.run.dispatch import Scope
-    from overnight.run.night import night
+    from overnight.reports.live import Live
+    from overnight.run.night import run_night
+    from overnight.run.notify import finish, starting
     from overnight.schedule.when import next_time, parse_clock
+    from overnight.scheduler.scheduler import Scope
+    from overnight.workspace import Workspace
 
     flags = {
         "model": model,
@@ -60,7 +60,9 @@ def run(
     }
     with starting(folder), Live() as live:
         deadline = None if until is None else next_time(parse_clock(until))
-        home = Home.open(folder, flags)
-        summary = run_async(night(home, Scope(sessions, (feature,) if feature else None), deadline, live))
-    finish(home, summary, live, push=push, pull_request=pr)
+        workspace = Workspace.open(folder, flags)
+        summary = run_async(
+            run_night(workspace, Scope(sessions, (feature,) if feature else None), deadline, live)
+        )
+    finish(workspace, summary, live, push=push, pull_request=pr)
     raise typer.Exit(summary.status)

@@ -7,7 +7,7 @@ import typer
 
 from overnight.commands import run
 from overnight.commands.shared import HERE, AsJson, Folder, Until, print_json, run_async
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 commands = typer.Typer()
 schedule = typer.Typer(help="Start a run each night, by systemd, launchd or cron.", no_args_is_help=True)
@@ -36,19 +36,20 @@ def add(
 
     Example: `overnight schedule add --at 01:00 --until 06:30 --days mon-fri --budget 10`
     """
-    from gate.text import plain
-    from overnight.home import Home
-    from overnight.live import warn
-    from overnight.schedule import book, github, launch
+    from overnight.reports.live import warn
+    from overnight.schedule import github, launch
+    from overnight.schedule import registry as book
     from overnight.schedule.entry import Entry
     from overnight.schedule.starting import logs_of
     from overnight.schedule.when import parse_clock, parse_days
     from overnight.settings import user_file
+    from overnight.workspace import Workspace
+    from repository.text import plain
 
     start, end, options = parse_clock(at), None if until is None else parse_clock(until), context.args
     if start == end:
         raise BadInput("--until is the same time as --at.")
-    root = Home.open(folder, _flags(options)).git.root.resolve()
+    root = Workspace.open(folder, _flags(options)).git.root.resolve()
     if any(map(launch.holds_secret, options)):
         raise BadInput(
             "An option holds a key or a password, which no entry may. Put it in your own settings."
@@ -90,9 +91,9 @@ def list_(as_json: AsJson = False, folder: Folder = HERE) -> None:
     """
     from dataclasses import asdict
 
-    from gate.text import plain
-    from overnight.schedule import book
+    from overnight.schedule import registry as book
     from overnight.schedule.starting import logs_of
+    from repository.text import plain
 
     rows, texts = [], []
     for entry in book.entries():
@@ -114,8 +115,8 @@ def remove(folder: Folder = HERE) -> None:
 
     Example: `overnight schedule remove`
     """
-    from overnight.schedule import book
-    from sandbox.git import Git
+    from overnight.schedule import registry as book
+    from repository.git import Git
 
     git = Git.find(folder) if folder.is_dir() else None
     removed = book.remove(folder.resolve()) or (git and book.remove(git.root.resolve()))
@@ -133,11 +134,11 @@ def start(context: typer.Context, at: At, until: str | None = None, folder: Fold
 @schedule.command(hidden=True, context_settings=WITH_OPTIONS_OF_RUN)
 def check(context: typer.Context, at: At, folder: Folder = HERE) -> None:
     """Open what `start` needs, and spend nothing. Example: `overnight schedule check --at 01:00`"""
-    from overnight.home import Home
     from overnight.schedule import starting
+    from overnight.workspace import Workspace
 
-    home = Home.open(folder, _flags(context.args))
-    print(run_async(starting.check(home, _parsed(context.args)["feature"])))
+    workspace = Workspace.open(folder, _flags(context.args))
+    print(run_async(starting.check(workspace, _parsed(context.args)["feature"])))
 
 
 def _parsed(options: list[str]) -> dict[str, Any]:

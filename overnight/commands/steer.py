@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gate.text import line, plain
 from overnight.commands.shared import HERE, BaseUrl, Folder, ModelName, SandboxName, run_async
 from overnight.exits import NEEDS_A_PERSON
+from repository.text import line, plain
 
 if TYPE_CHECKING:
-    from gate.land import Branch
-    from gate.project import Project
-    from gate.records import Change
+    from repository.branch import Branch
+    from repository.change import Change
+    from repository.snapshot import Snapshot
 
 commands = typer.Typer()
 Id = Annotated[str, typer.Argument(metavar="ID", help="A feature's id, such as F003.")]
@@ -94,55 +94,55 @@ def replan(
 
     Example: `overnight replan --yes`
     """
-    from initializer.rounds import Failure
-    from overnight.equipment import known_secrets, open_branch
-    from overnight.home import Home
-    from overnight.live import Live
+    from initializer.rounds import PlanningFailure
+    from overnight.reports.live import Live
+    from overnight.spec_source import Edit, edits, read_spec_file, refuse_secrets, the_edit
     from overnight.steer.replanning import apply, forget, propose, with_spec
-    from overnight.steer.spec_source import Edit, edits, read_spec_file, refuse_secrets, the_edit
+    from overnight.wiring import known_secrets, open_branch
+    from overnight.workspace import Workspace
 
-    home = Home.open(folder, {"model": model, "base_url": base_url, "sandbox": sandbox})
-    tip = home.tip()
+    workspace = Workspace.open(folder, {"model": model, "base_url": base_url, "sandbox": sandbox})
+    tip = workspace.tip()
     if spec:
         spec = folder / spec if not spec.exists() and (folder / spec).exists() else spec
-    edit = Edit(spec.resolve(), read_spec_file(spec)) if spec else the_edit(home, edits(home, tip))
-    secrets = known_secrets(home.git, home.settings)
+    edit = Edit(spec.resolve(), read_spec_file(spec)) if spec else the_edit(workspace, edits(workspace, tip))
+    secrets = known_secrets(workspace.git, workspace.settings)
     if edit:
         refuse_secrets(secrets, edit.text, edit.path)
     seed = with_spec(tip, edit)
     if seed.spec.gists == tip.spec.gists == tip.listed.planned_sections:
-        print(f"The list is up to date with the spec, {tip.layout.spec} on {home.branch}.")
+        print(f"The list is up to date with the spec, {tip.layout.spec} on {workspace.branch}.")
         return
-    secrets.refuse(f"{tip.layout.spec} on {home.branch}", seed.text(tip.layout.spec))
+    secrets.refuse(f"{tip.layout.spec} on {workspace.branch}", seed.text(tip.layout.spec))
     with Live() as live:
         live.redact = secrets.redact
         if edit:
             live.say(f"Taking the spec from {edit.path}.")
-        proposal = run_async(propose(home, seed, live))
-    if isinstance(proposal, Failure):
+        proposal = run_async(propose(workspace, seed, live))
+    if isinstance(proposal, PlanningFailure):
         live.say(f"{proposal.reason}\nNothing was changed.")
         raise typer.Exit(NEEDS_A_PERSON)
-    branch = open_branch(home, secrets)
+    branch = open_branch(workspace, secrets)
     live.say(f"\n{proposal.text()}\n")
     if not yes and not sys.stdin.isatty():
         live.say("Nothing was changed yet. `overnight replan --yes` applies this proposal.")
         raise typer.Exit(NEEDS_A_PERSON)
     if not yes and not typer.confirm("Apply this?"):
-        forget(home.git)
+        forget(workspace.git)
         live.say("Nothing was changed.")
         return
-    apply(home, branch, tip, proposal, edit)
+    apply(workspace, branch, tip, proposal, edit)
     _tell(branch, "The list is up to date. `overnight run` builds what is open.")
 
 
 def _branch(folder: Path) -> "Branch":
-    from overnight.equipment import open_branch
-    from overnight.home import Home
+    from overnight.wiring import open_branch
+    from overnight.workspace import Workspace
 
-    return open_branch(Home.open(folder))
+    return open_branch(Workspace.open(folder))
 
 
-def _record(branch: "Branch", decide: "Callable[[Project], Change]") -> None:
+def _record(branch: "Branch", decide: "Callable[[Snapshot], Change]") -> None:
     from overnight.steer.changes import record
 
     change = record(branch, decide)

@@ -23,10 +23,10 @@ def verify(
 
     Exits 1 if one does not hold, so it is fit for CI. Example: `overnight verify --json`
     """
-    from gate.text import plain
-    from overnight.home import Home
     from overnight.verification import verification
+    from overnight.workspace import Workspace
+    from repository.text import plain
 
-    found = run_async(verification(Home.open(folder, {"sandbox": sandbox}), revision))
+    found = run_async(verification(Workspace.open(folder, {"sandbox": sandbox}), revision))
     print_json(found.model_dump()) if as_json else print(plain(found.text()))
     raise typer.Exit(0 if found.ok else FOUND_FAULT)

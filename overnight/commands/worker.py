@@ -25,7 +25,7 @@ def worker(
 
     Example: `overnight worker --temporal localhost:7233 --jobs 2`
     """
-    from overnight.equipment import need_temporal
+    from overnight.wiring import need_temporal
 
     need_temporal()
     from overnight.remote.worker import work

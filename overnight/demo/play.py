@@ -9,15 +9,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from initializer.rounds import Failure
+from initializer.rounds import PlanningFailure
 from overnight.bootstrap import bootstrap
 from overnight.exits import INTERNAL_ERROR
-from overnight.home import Home
-from overnight.live import Live
-from overnight.run.dispatch import Scope
-from overnight.run.night import night
+from overnight.reports.live import Live
+from overnight.run.night import run_night
+from overnight.scheduler.scheduler import Scope
+from overnight.workspace import Workspace
+from repository.errors import BadInput
 from sandbox import bubblewrap
-from sandbox.errors import BadInput
 
 HERE = Path(__file__).parent
 
@@ -41,9 +41,9 @@ async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[in
             "Its commands run unconfined, in a disposable worktree. A real run needs bubblewrap or Docker."
         )
     made = await bootstrap(folder, (HERE / "spec.md").read_text("utf-8"), None, [], flags, live)
-    if isinstance(made, Failure):
+    if isinstance(made, PlanningFailure):
         return INTERNAL_ERROR, made.reason
-    summary = await night(Home.open(folder, flags), Scope(), None, live)
+    summary = await run_night(Workspace.open(folder, flags), Scope(), None, live)
     if summary.status:
         return summary.status, summary.text()
     there = shlex.quote(str(folder))

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gate.layout import SETTINGS
 from overnight.evaluation.task import Task
 from overnight.settings import Settings, load
-from sandbox.errors import BadInput
+from repository.errors import BadInput
+from repository.layout import SETTINGS
 
 MOST_ARMS = 64
 PHASES = ("plan", "execute", "verify")

@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from harness.budget import Purse
-from overnight.equipment import models_for
+from harness.budget import RunBudget
 from overnight.evaluation.arms import Arm
 from overnight.evaluation.gated import build_gated
 from overnight.evaluation.plain import build_plain
@@ -14,9 +13,10 @@ from overnight.evaluation.scoring import NO_SETUP, expected_tests, score
 from overnight.evaluation.store import Store
 from overnight.evaluation.task import Task
 from overnight.evaluation.trial import Paused, Trial
-from overnight.words import dollars
-from sandbox.disk import save
-from sandbox.errors import BadInput, MachineFault
+from overnight.format import dollars
+from overnight.wiring import models_for
+from repository.disk import save
+from repository.errors import BadInput, InfrastructureError
 
 UNPINNED = {
     *("base_url", "api_key", "anthropic_api_key", "openai_api_key", "allow_hosts", "pass_env", "mounts"),
@@ -37,8 +37,8 @@ class Campaign:
     ) -> None:
         self.tasks, self.arms, self.store, self.tell = tasks, arms, store, tell
         earlier = {(each.arm, each.task, each.number): each for each in store.records()}
-        self.purse = Purse(budget_usd)
-        self.purse.spent = sum(each.cost_usd + each.lost_usd for each in earlier.values())
+        self.run_budget = RunBudget(budget_usd)
+        self.run_budget.spent = sum(each.cost_usd + each.lost_usd for each in earlier.values())
         # In this order, a budget that runs out leaves whole rounds, and every arm on the same tasks.
         self.plan = [
             (task, arm, earlier.get(key) or Record(arm=arm.name, task=task.name, number=number))
@@ -68,8 +68,8 @@ class Campaign:
         done = sum(bool(record.score) for record in self.records)
         models = ", ".join(dict.fromkeys(self.models.values()))
         self.tell(
-            f"Model {models}, budget {dollars(self.purse.usd)} in all "
-            f"({dollars(self.purse.spent)} spent). {done} of {len(self.plan)} trials are scored already."
+            f"Model {models}, budget {dollars(self.run_budget.usd)} in all "
+            f"({dollars(self.run_budget.spent)} spent). {done} of {len(self.plan)} trials are scored already."
         )
         for task in self.tasks:
             self._expected[task.name] = await self._try_tests(task)
@@ -100,9 +100,9 @@ class Campaign:
 
     async def _work(self, waiting: Iterator[tuple[Task, Arm, Record]]) -> None:
         for task, arm, record in waiting:
-            if record.built or not (self._halted or self.purse.exhausted()):
+            if record.built or not (self._halted or self.run_budget.exhausted()):
                 folder = self.store.place(arm.name, task.name) / str(record.number)
-                await self._carry(Trial(task, arm, record, folder, self.purse, self.tell))
+                await self._carry(Trial(task, arm, record, folder, self.run_budget, self.tell))
 
     async def _carry(self, trial: Trial) -> None:
         record = trial.record
@@ -114,7 +114,7 @@ class Campaign:
             found, output = await score(trial.task, trial.git, record.commit, trial.settings)
             save(trial.folder / "hidden-tests.txt", output)
             if found.trouble == NO_SETUP and record.claimed and not trial.arm.plain:
-                raise MachineFault(
+                raise InfrastructureError(
                     "init.sh fails, though the gate ran it as it stands. See hidden-tests.txt."
                 )
             record.score = found
@@ -123,7 +123,7 @@ class Campaign:
             trial.say(f"{passed} of {len(tests)} hidden tests pass ({dollars(record.cost_usd)}).")
         except Paused:
             trial.say("Paused: the total budget is spent.")
-        except (BadInput, MachineFault, OSError) as error:
+        except (BadInput, InfrastructureError, OSError) as error:
             record.fault = str(error) or type(error).__name__
             self._halted |= trial.account_failed
             trial.say(f"Not scored: {record.fault}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gate.documents import parse_json, validate
+from overnight.awake import awake
 from overnight.evaluation import comparison
 from overnight.evaluation.arms import Axes, arms_of
 from overnight.evaluation.campaign import Campaign
@@ -15,10 +15,10 @@ from overnight.evaluation.result import Result, TaskFacts, Unscored
 from overnight.evaluation.secrecy import to_hide
 from overnight.evaluation.store import Store
 from overnight.evaluation.task import Task
-from overnight.run.awake import awake
 from overnight.settings import load
-from sandbox.disk import save
-from sandbox.errors import BadInput
+from repository.disk import save
+from repository.documents import parse_json, validate
+from repository.errors import BadInput
 
 STAY_HERE = {"temporal": "", "notify": [], "after_run": ""}
 """A worker elsewhere would not hide the tasks, and a trial is no news."""
@@ -102,8 +102,8 @@ def _result(campaign: Campaign, axes: Axes) -> Result:
         },
         differences=comparison.between_arms(campaign.arms, rows),
         shapley=comparison.shapley_shares(axes, campaign.arms, rows),
-        budget_usd=campaign.purse.usd,
-        spent_usd=campaign.purse.spent,
+        budget_usd=campaign.run_budget.usd,
+        spent_usd=campaign.run_budget.spent,
         unscored=[
             Unscored(**record.model_dump(include=set(Unscored.model_fields)))
             for record in campaign.records

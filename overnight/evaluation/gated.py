@@ -3,18 +3,18 @@
 import asyncio
 from functools import partial
 
-from gate.project import Project
-from initializer.rounds import Failure
+from initializer.rounds import PlanningFailure
 from overnight.bootstrap import bootstrap
-from overnight.equipment import open_branch
 from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, OWN_BUDGET, Trial, question_in
 from overnight.exits import INTERRUPTED
-from overnight.home import Home, remembered_branch
-from overnight.run.dispatch import Scope
-from overnight.run.night import night
-from overnight.run.picking import ready
+from overnight.run.night import run_night
+from overnight.scheduler.priority import ready
+from overnight.scheduler.scheduler import Scope
 from overnight.steer import changes
-from sandbox.errors import MachineFault
+from overnight.wiring import open_branch
+from overnight.workspace import Workspace, remembered_branch
+from repository.errors import InfrastructureError
+from repository.snapshot import Snapshot
 
 NO_INIT, BLOCKED = "init failed", "features used up their attempts"
 
@@ -24,9 +24,9 @@ async def build_gated(trial: Trial) -> None:
         trial.begin()
         if stopped := await _init(trial):
             return trial.finish(trial.git.resolve("HEAD"), 0, stopped)
-    home = Home.open(trial.git.root, trial.arm.flags)
-    stopped = await _run(trial, home)
-    tip = home.tip()
+    workspace = Workspace.open(trial.git.root, trial.arm.flags)
+    stopped = await _run(trial, workspace)
+    tip = workspace.tip()
     trial.finish(tip.commit, len(tip.passing) / len(tip.features), "" if _complete(tip) else stopped)
 
 
@@ -34,8 +34,10 @@ async def _init(trial: Trial) -> str:
     """Why it failed, if it did. An answer goes into the spec, as there is no feature to hold it yet."""
     spec = trial.task.spec
     for _ in range(MOST_ROUNDS):
-        made = await bootstrap(trial.git.root, spec, None, [], trial.arm.flags, trial, parent=trial.purse)
-        if not isinstance(made, Failure):
+        made = await bootstrap(
+            trial.git.root, spec, None, [], trial.arm.flags, trial, parent=trial.run_budget
+        )
+        if not isinstance(made, PlanningFailure):
             return ""
         trial.say(made.reason)
         if not made.ending:
@@ -46,38 +48,38 @@ async def _init(trial: Trial) -> str:
     return KEPT_ASKING
 
 
-async def _run(trial: Trial, home: Home) -> str:
+async def _run(trial: Trial, workspace: Workspace) -> str:
     """Why it stopped, supposing that work is left."""
     # Each approval takes a round too, and a chain of features may need one for each.
-    for _ in range(MOST_ROUNDS + 2 * len(home.tip().features)):
-        _answer_all(trial, home)
-        before = home.tip()
+    for _ in range(MOST_ROUNDS + 2 * len(workspace.tip().features)):
+        _answer_all(trial, workspace)
+        before = workspace.tip()
         if not ready(before, side_by_side=False):
             return BLOCKED
         if trial.out_of_money():
             return OWN_BUDGET
-        summary = await night(home, Scope(), None, trial, parent=trial.purse)
+        summary = await run_night(workspace, Scope(), None, trial, parent=trial.run_budget)
         trial.log(summary.text())
         if summary.status == INTERRUPTED:
             raise asyncio.CancelledError
-        idle = home.tip().commit == before.commit and not trial.purse.exhausted()
+        idle = workspace.tip().commit == before.commit and not trial.run_budget.exhausted()
         if idle or trial.account_failed:
-            raise MachineFault(summary.stopped)
+            raise InfrastructureError(summary.stopped)
     return KEPT_ASKING
 
 
-def _answer_all(trial: Trial, home: Home) -> None:
+def _answer_all(trial: Trial, workspace: Workspace) -> None:
     """Approvals are granted, and don't count as questions: the harness asks them, not the model."""
-    for feature in home.tip().features.values():
+    for feature in workspace.tip().features.values():
         if feature.awaiting:
             text = "yes"
-        elif feature.blocked and feature.attempts < home.settings.budget.attempts:
+        elif feature.blocked and feature.attempts < workspace.settings.budget.attempts:
             text = trial.answer(feature.blocked)
         else:
             continue
-        open_branch(home).record(partial(changes.answer, id=feature.id, text=text))
+        open_branch(workspace).record(partial(changes.answer, id=feature.id, text=text))
         trial.save()
 
 
-def _complete(tip: Project) -> bool:
+def _complete(tip: Snapshot) -> bool:
     return len(tip.passing) == len(tip.features)

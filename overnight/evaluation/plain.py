@@ -1,15 +1,15 @@
 """The baseline: the same model and tools in one long conversation, with no list, gate or review."""
 
-from gate.filemap import file_map
-from gate.layout import MAP
-from gate.project import Project
-from gate.text import clip
 from harness.agent import Agent
 from harness.options import Limits
 from harness.templates import prompts_beside
-from overnight.equipment import open_workshop, start_session
 from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, Trial, question_in
 from overnight.settings import Budget
+from overnight.wiring import open_workshop, start_session
+from repository.file_map import file_map
+from repository.layout import MAP
+from repository.snapshot import Snapshot
+from repository.text import clip
 
 SESSION = "plain"
 SESSIONS = 30
@@ -24,12 +24,12 @@ async def build_plain(trial: Trial) -> None:
     git = trial.git
     if not git.resolve("HEAD"):
         git("update-ref", "HEAD", git.empty_commit())
-    start = Project(git, git("rev-parse", "HEAD"))
-    async with open_workshop(git, trial.settings, trial.purse, trial.event) as shop:
+    start = Snapshot(git, git("rev-parse", "HEAD"))
+    async with open_workshop(git, trial.settings, trial.run_budget, trial.event) as shop:
         sandboxes = shop.gate.sandboxes
         if fresh:
             sandboxes.discard(SESSION)  # A deleted evaluation may have left one for this path.
-        crew = start_session(shop, "Build", _limits(trial.settings.budget), SESSION)
+        agents = start_session(shop, "Build", _limits(trial.settings.budget), SESSION)
         async with sandboxes.open(start.commit, keep=SESSION, network=True) as box:
             briefing = prompt(
                 "briefing",
@@ -38,12 +38,12 @@ async def build_plain(trial: Trial) -> None:
                 files=file_map(start.files),
                 map=clip(start.text(MAP), 10_000),
             )
-            async with crew.agent(
+            async with agents.agent(
                 box, system=prompt("plain"), briefing=[briefing], tools=[], journal=journal
             ) as agent:
                 stopped = await _converse(trial, agent)
             commit = git.commit(await box.snapshot(), [start.commit], "Build it in one conversation")
-        crew.trace.add("end", result="failed" if stopped else "candidate", text=stopped)
+        agents.trace.add("end", result="failed" if stopped else "candidate", text=stopped)
         git("reset", "--quiet", "--hard", commit)
         trial.finish(commit, 0 if stopped else 1, stopped)
         sandboxes.discard(SESSION)

@@ -9,15 +9,15 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from gate import junit
-from gate.layout import Layout
-from gate.text import clip, few
 from overnight.evaluation.record import Score
 from overnight.evaluation.task import Task, files_in
 from overnight.settings import Settings
+from repository.errors import BadInput
+from repository.git import Git
+from repository.layout import Layout
+from repository.text import clip, few
 from sandbox import files
-from sandbox.errors import BadInput
-from sandbox.git import Git
-from sandbox.pool import Sandboxes
+from sandbox.pool import SandboxPool
 from sandbox.protocol import Sandbox
 
 PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
@@ -30,7 +30,7 @@ async def score(task: Task, git: Git, commit: str | None, settings: Settings) ->
     commit = commit or git.empty_commit()
     tracked, modules = git.files(commit), _pytest_modules()
     options = settings.model_copy(update={"mounts": (*settings.mounts, *modules)})
-    sandboxes = Sandboxes(git, options, settings.budget.setup_seconds)
+    sandboxes = SandboxPool(git, options, settings.budget.setup_seconds)
     async with sandboxes, sandboxes.open(commit) as box:
         trouble = output = ""
         # The second go tells a passing failure of the network from a script that doesn't work.

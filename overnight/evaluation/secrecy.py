@@ -8,8 +8,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from overnight.evaluation.task import BUNDLED, Task
-from sandbox.errors import BadInput
-from sandbox.git import Git
+from repository.errors import BadInput
+from repository.git import Git
 
 
 def to_hide(tasks: Sequence[Task], results: Path) -> list[str]:

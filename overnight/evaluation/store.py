@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from gate.documents import parse_json, validate
-from gate.text import few
 from overnight.evaluation.record import Record
 from overnight.locks import holding
-from sandbox.disk import save
-from sandbox.errors import BadInput
+from repository.disk import save
+from repository.documents import parse_json, validate
+from repository.errors import BadInput
+from repository.text import few
 
 
 class Store:

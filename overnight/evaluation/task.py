@@ -10,10 +10,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, field_validator
 
-from gate.documents import parse_toml, validate
-from gate.spec import read_spec
-from sandbox.errors import BadInput
-from sandbox.git import Git
+from repository.documents import parse_toml, validate
+from repository.errors import BadInput
+from repository.git import Git
+from repository.spec import read_spec
 from sandbox.options import Options
 
 BUNDLED = Path(__file__).with_name("tasks")

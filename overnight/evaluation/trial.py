@@ -4,18 +4,18 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gate.text import line, plain
-from harness.agent import Ending
-from harness.budget import Purse
+from harness.agent import TurnResult
+from harness.budget import RunBudget
 from harness.trace import Event
 from overnight.evaluation.arms import Arm
 from overnight.evaluation.record import Question, Record
 from overnight.evaluation.task import Task
-from overnight.live import Live
+from overnight.reports.live import Live
+from repository.disk import save
+from repository.errors import InfrastructureError
+from repository.git import Git
+from repository.text import line, plain
 from sandbox import files
-from sandbox.disk import save
-from sandbox.errors import MachineFault
-from sandbox.git import Git
 
 MOST_ROUNDS = 20
 """How often a trial starts again after questions."""
@@ -31,13 +31,19 @@ class Trial(Live):
     """It stands in for the terminal of the commands that it runs."""
 
     def __init__(
-        self, task: Task, arm: Arm, record: Record, folder: Path, total: Purse, tell: Callable[[str], None]
+        self,
+        task: Task,
+        arm: Arm,
+        record: Record,
+        folder: Path,
+        total: RunBudget,
+        tell: Callable[[str], None],
     ) -> None:
         super().__init__()
         self.task, self.arm, self.record, self.folder = task, arm, record, folder
         self.settings = arm.settings(task)
-        self.purse = Purse(self.settings.budget.run_usd, parent=total)
-        self.purse.spent = record.cost_usd
+        self.run_budget = RunBudget(self.settings.budget.run_usd, parent=total)
+        self.run_budget.spent = record.cost_usd
         self.git = Git(folder / "repo", folder / "repo/.git")
         self.account_failed = False
         self._tell = tell
@@ -48,7 +54,7 @@ class Trial(Live):
         record = self.record
         record.lost_usd += record.cost_usd
         record.cost_usd = record.seconds = record.steps = 0
-        record.questions, self.purse.spent = [], 0
+        record.questions, self.run_budget.spent = [], 0
         self.save()
         files.remove(self.git.root)
         self.git = self.task.repository(self.git.root, "start")
@@ -74,19 +80,19 @@ class Trial(Live):
 
     def out_of_money(self) -> bool:
         """Whether its own budget is spent, which is a result. The total running out is none."""
-        if self.purse.spent >= self.purse.usd:
+        if self.run_budget.spent >= self.run_budget.usd:
             return True
-        if self.purse.exhausted():
+        if self.run_budget.exhausted():
             raise Paused
         return False
 
-    def cause(self, ending: Ending, otherwise: str) -> str:
+    def cause(self, ending: TurnResult, otherwise: str) -> str:
         """Why a turn's ending counts against the agent. Raises if it doesn't."""
         if ending.kind == "paused" and self.out_of_money():
             return OWN_BUDGET
         if ending.resumable:
             self.account_failed |= ending.kind == "fatal"
-            raise MachineFault(ending.text)
+            raise InfrastructureError(ending.text)
         return otherwise
 
     def event(self, event: Event) -> None:
@@ -108,7 +114,7 @@ class Trial(Live):
             file.write(f"{time.strftime('%T')} {plain(text)}\n")
 
 
-def question_in(ending: Ending) -> str:
+def question_in(ending: TurnResult) -> str:
     """What the agent asked as it gave up, if it did."""
     said = ending.call.arguments if ending.call else None
     return (said.get("question") or "").strip() if isinstance(said, dict) else ""

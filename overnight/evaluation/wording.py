@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from gate.text import few, line
 from overnight.evaluation.estimates import Estimate
 from overnight.evaluation.figures import by_task, of_arm, tally
 from overnight.evaluation.result import Against, Difference, Figures, Result
-from overnight.words import counted, dollars
+from overnight.format import counted, dollars
+from repository.text import few, line
 
 MEASURES = {
     "solved": ("Solved", 100, "+.0f", " points"),

@@ -10,9 +10,9 @@ from coding_agent.desk import State
 from coding_agent.job import Job, Outcome
 from coding_agent.session_refs import release
 from coding_agent.workshop import Workshop
-from overnight.remote.parcels import wrap
-from overnight.remote.vetting import OBJECT_ID, Refused, check_names
-from sandbox.errors import MachineFault
+from overnight.remote.git_transfer import wrap
+from overnight.remote.validate import OBJECT_ID, Refused, check_names
+from repository.errors import InfrastructureError
 
 STATE = desk.STATE
 NAME = re.compile(r"\w[\w-]*\.jsonl?")
@@ -60,7 +60,7 @@ async def unpack(shop: Workshop, job: Job, commit: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in found.items():
             (folder / name).write_bytes(content or b"")
-    except (MachineFault, ValidationError):
+    except (InfrastructureError, ValidationError):
         forget(shop, job.session)
 
 

@@ -9,8 +9,8 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from gate.text import line
-from sandbox.errors import BadInput, MachineFault
+from repository.errors import BadInput, InfrastructureError
+from repository.text import line
 
 CONNECT_SECONDS = 15
 PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.RESOURCE_EXHAUSTED)
@@ -33,7 +33,7 @@ async def connect(address: str) -> Client:
             await client.workflow_service.describe_namespace(request)
     except (RuntimeError, ValueError, TimeoutError, RPCError) as error:
         why = line(str(error), 400) or "it gave no answer"
-        raise MachineFault(f"Temporal at {address} can't be used: {why}") from None
+        raise InfrastructureError(f"Temporal at {address} can't be used: {why}") from None
     return client
 
 

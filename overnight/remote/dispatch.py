@@ -13,19 +13,19 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from coding_agent.job import Executor, Job, Outcome
 from coding_agent.workshop import Workshop
+from overnight.remote.budget_allocator import Shares
 from overnight.remote.connection import connect
-from overnight.remote.flight import RECORD, Flight, Link
-from overnight.remote.letters import Order
-from overnight.remote.lookout import trouble
-from overnight.remote.parcels import Route
-from overnight.remote.shares import Shares
-from overnight.remote.travelling import travelling
-from overnight.remote.vetting import nothing
+from overnight.remote.git_transfer import Route
+from overnight.remote.health import trouble
+from overnight.remote.job_settings import travelling
+from overnight.remote.messages import Order
+from overnight.remote.remote_session import RECORD, Flight, Link
+from overnight.remote.validate import nothing
 from overnight.remote.workflow import JobWorkflow
 from overnight.settings import Settings
-from sandbox.disk import save
-from sandbox.errors import MachineFault
-from sandbox.threads import blocking, finish
+from repository.disk import save
+from repository.errors import InfrastructureError
+from repository.threads import blocking, finish
 
 RECALL_SECONDS = 15
 LOOK_SECONDS = 1
@@ -42,7 +42,7 @@ async def open_dispatch(
         save(name, secrets.token_hex(8))
     repository = name.read_text()
     route = Route(shop.git, repository, [settings.temporal_remote] if settings.temporal_remote else [])
-    shares = Shares(shop.purse, settings.jobs)
+    shares = Shares(shop.run_budget, settings.jobs)
     link = Link(client, shop, repository, route, shares, settings.temporal_heartbeat_seconds, notice)
     dispatch = Dispatch(link, settings)
     async with Worker(
@@ -142,7 +142,7 @@ class Dispatch:
     async def close(self) -> None:
         await self._recall_all()
         if self.base and self.link.route.remotes:
-            with suppress(MachineFault):
+            with suppress(InfrastructureError):
                 await blocking(self.link.route.tidy, self.base)
 
     async def _send(self, flight: Flight, job: Job) -> Outcome | None:
@@ -151,7 +151,7 @@ class Dispatch:
         if self.deserted:
             return nothing(job, "fatal", self.deserted)
         if not (share := await link.shares.take(job.session, job.limits.session_usd)):
-            return nothing(job, "paused", link.shop.purse.exhausted() or "")
+            return nothing(job, "paused", link.shop.run_budget.exhausted() or "")
         flight.book(order := Order(repository=link.repository, job=job, share_usd=share, settings=settings))
         self._follow(flight, order)
         return None

@@ -8,18 +8,18 @@ from dataclasses import replace
 
 from temporalio.service import RPCError
 
-from coding_agent.job import Job, Kind, Outcome, Work
+from coding_agent.job import Job, Outcome, OutcomeKind, Work
 from coding_agent.session import session
 from coding_agent.workshop import Workshop
 from overnight.remote import checkpoints
-from overnight.remote.courier import Courier
-from overnight.remote.letters import Grant, Hello, Mailbox, Order, Result
-from overnight.remote.parcels import wrap
-from overnight.remote.premises import Premises
-from overnight.remote.vetting import nothing, tame_outcome
-from sandbox.disk import save
-from sandbox.errors import BadInput, MachineFault
-from sandbox.threads import blocking, finish
+from overnight.remote.event_uploader import Courier
+from overnight.remote.git_transfer import wrap
+from overnight.remote.messages import Grant, Hello, Mailbox, Order, Result
+from overnight.remote.validate import nothing, tame_outcome
+from overnight.remote.worker_cache import Premises
+from repository.disk import save
+from repository.errors import BadInput, InfrastructureError
+from repository.threads import blocking, finish
 
 ANSWER_SECONDS = 120
 """How long a job may hold a place here while its run is silent."""
@@ -44,8 +44,8 @@ class Serving:
             else:
                 async with self.premises.workshop(self.order) as shop:
                     return await self._serve(shop, grant)
-        except (MachineFault, OSError, BadInput) as error:
-            kind: Kind = "fatal" if isinstance(error, BadInput) else "fault"
+        except (InfrastructureError, OSError, BadInput) as error:
+            kind: OutcomeKind = "fatal" if isinstance(error, BadInput) else "fault"
             why = f"On the worker {socket.gethostname()}: {error}"
             outcome = tame_outcome(nothing(self.job, kind, why), self.premises.secrets.redact)
         await self.mailbox.send(Result(sender=self.sender, outcome=outcome))
@@ -84,7 +84,7 @@ class Serving:
             if grant.checkpoint:
                 await checkpoints.unpack(shop, job, grant.checkpoint)
             began = True
-            outcome = await session(job, replace(shop, purse=courier.share, listener=courier.listen))
+            outcome = await session(job, replace(shop, run_budget=courier.share, listener=courier.listen))
             if outcome.resumable:
                 await self._keep(shop, courier)
             courier.close()
@@ -102,7 +102,7 @@ class Serving:
                 path.unlink()
 
     async def _keep(self, shop: Workshop, courier: Courier) -> None:
-        with suppress(MachineFault):
+        with suppress(InfrastructureError):
             if tree := await checkpoints.files(shop, self.job):
                 courier.keep(tree)
 

@@ -11,20 +11,20 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from gate.text import line
-from overnight.equipment import known_secrets, models_for
+from overnight.format import counted
 from overnight.remote.connection import connect
-from overnight.remote.letters import Mailbox, Order
-from overnight.remote.premises import Premises
+from overnight.remote.messages import Mailbox, Order
 from overnight.remote.serving import Serving
-from overnight.remote.vetting import Refused, check_job
+from overnight.remote.validate import Refused, check_job
+from overnight.remote.worker_cache import Premises
 from overnight.remote.workflow import ACTIVITY, WORKERS
 from overnight.settings import load
-from overnight.words import counted
-from sandbox.errors import BadInput, MachineFault
-from sandbox.git import Git
+from overnight.wiring import known_secrets, models_for
+from repository.errors import BadInput, InfrastructureError
+from repository.git import Git
+from repository.text import line
+from repository.threads import finish
 from sandbox.launcher import choose
-from sandbox.threads import finish
 
 BEAT_SECONDS = 1
 
@@ -79,7 +79,7 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
         say(f"Serving {settings.temporal}: model {models.default}, sandbox {sandbox}, {jobs}")
         await worker.run()
     except RuntimeError as error:
-        raise MachineFault(f"Temporal turned this worker away: {line(str(error), 500)}") from None
+        raise InfrastructureError(f"Temporal turned this worker away: {line(str(error), 500)}") from None
     finally:
         await finish(premises.close())
         await models.close()

@@ -4,8 +4,8 @@ import time
 
 from pydantic import BaseModel
 
-from gate.text import line
 from harness.trace import Event
+from repository.text import line
 
 
 class Activity(BaseModel):

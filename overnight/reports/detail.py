@@ -1,8 +1,8 @@
 """One feature in full: its story, its checks' text, and its sessions step by step."""
 
 from harness.trace import Event
-from overnight.reports.ledger import Ledger
 from overnight.reports.needs import Need, needs
+from overnight.reports.report_data import ReportData
 from overnight.reports.story import Story, stories
 
 
@@ -15,17 +15,17 @@ class Detail(Story):
     problems: list[str]
 
 
-def detail(ledger: Ledger, id: str, *, traced: bool) -> Detail:
-    [story] = stories(ledger, [ledger.tip.feature(id)])
+def detail(data: ReportData, id: str, *, traced: bool) -> Detail:
+    [story] = stories(data, [data.tip.feature(id)])
     return Detail(
         **dict(story),
-        needs=[need for need in needs(ledger, None) if need.id == story.id],
-        sources={path: ledger.tip.text(path) for path in story.checks},
-        trace=_events(ledger, story) if traced else None,
-        problems=ledger.problems,
+        needs=[need for need in needs(data, None) if need.id == story.id],
+        sources={path: data.tip.text(path) for path in story.checks},
+        trace=_events(data, story) if traced else None,
+        problems=data.problems,
     )
 
 
-def _events(ledger: Ledger, story: Story) -> list[Event]:
-    sessions = sorted({*story.sessions, *ledger.uncommitted})
-    return [event for session in sessions for event in ledger.events(session) if event.feature == story.id]
+def _events(data: ReportData, story: Story) -> list[Event]:
+    sessions = sorted({*story.sessions, *data.uncommitted})
+    return [event for session in sessions for event in data.events(session) if event.feature == story.id]

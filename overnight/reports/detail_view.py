@@ -3,16 +3,16 @@
 import json
 from itertools import groupby
 
-from gate.progress import Note
-from gate.proofs import Check
-from gate.text import few
 from harness.trace import Event
+from overnight.format import clock, counted, dollars, duration
 from overnight.reports.board import action
 from overnight.reports.detail import Detail
 from overnight.reports.nights import moment
 from overnight.reports.phrases import NEEDS, sighting, taken
 from overnight.reports.screen import Screen
-from overnight.words import clock, counted, dollars, duration
+from repository.progress import ProgressEntry
+from repository.proofs import Check
+from repository.text import few
 
 STYLES = {"passing": "green", "landed": "green", "blocked": "red", "failed": "red", "asked": "yellow"}
 SOURCE_LINES, STEP_LINES = 60, 12
@@ -65,7 +65,7 @@ def _check(screen: Screen, path: str, check: Check, source: str) -> None:
         screen.prose(f"Amended by {amendment.by}{where}: {amendment.reason}", "yellow")
 
 
-def _attempt(screen: Screen, note: Note) -> None:
+def _attempt(screen: Screen, note: ProgressEntry) -> None:
     figures = note.figures
     spent = f"  {taken(figures.cost_usd, figures.seconds, figures.steps)}" if figures else ""
     screen.row(f"{clock(note.at)}  ", (note.what, STYLES.get(note.what, "")), (spent, "dim"), indent=2)

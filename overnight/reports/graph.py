@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from gate.features import Feature
+from repository.features import Feature
 
 
 def places(features: Mapping[str, Feature]) -> dict[str, tuple[float, float]]:

@@ -8,9 +8,9 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from gate.layout import FOLDERS
-from gate.project import Project
-from sandbox.git import decode
+from repository.git import decode
+from repository.layout import FOLDERS
+from repository.snapshot import Snapshot
 
 BATCH = 250
 FORMAT = "%H%n%cI%n%s%n%(trailers:only,unfold)"
@@ -27,7 +27,7 @@ class Commit(BaseModel):
     trailers: dict[str, list[str]]
 
 
-def commits_by_feature(tip: Project) -> dict[str, list[Commit]]:
+def commits_by_feature(tip: Snapshot) -> dict[str, list[Commit]]:
     """The commits that landed, attempted or amended each feature, oldest first."""
     options = ("-z", "--reverse", f"--format={FORMAT}")
     found = defaultdict(list)
@@ -43,7 +43,7 @@ def commits_by_feature(tip: Project) -> dict[str, list[Commit]]:
     return found
 
 
-def diffs(tip: Project, commits: Sequence[str]) -> dict[str, str]:
+def diffs(tip: Snapshot, commits: Sequence[str]) -> dict[str, str]:
     """Each commit's patch, without Overnight's records and the text of generated or large files."""
     left_out = (*FOLDERS, tip.layout.features, tip.layout.progress)
 

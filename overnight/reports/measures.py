@@ -7,8 +7,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from overnight.reports.ledger import Ledger
 from overnight.reports.nights import began
+from overnight.reports.report_data import ReportData
 from overnight.reports.story import Story
 
 OUTLIER_TIMES, FEWEST_TO_COMPARE = 2, 4
@@ -47,9 +47,9 @@ class Measures(BaseModel):
     outliers: list[Outlier]
 
 
-def measures(ledger: Ledger, stories: Sequence[Story]) -> Measures:
-    figures = [note.figures for note in ledger.notes if note.figures]
-    tries = [note for note in ledger.attempts() if note.what != "asked"]
+def measures(data: ReportData, stories: Sequence[Story]) -> Measures:
+    figures = [note.figures for note in data.notes if note.figures]
+    tries = [note for note in data.attempts() if note.what != "asked"]
     first = {note.feature: note.what for note in reversed(tries)}
     prompt = sum(each.prompt_tokens for each in figures)
     by_phase: dict[str, float] = {}
@@ -87,15 +87,15 @@ def _outliers(stories: Sequence[Story], spreads: dict[str, Spread]) -> list[Outl
     return sorted(found, key=lambda outlier: -outlier.times)
 
 
-def burn_up(ledger: Ledger) -> list[Point]:
+def burn_up(data: ReportData) -> list[Point]:
     """How many of today's features passed, at each change."""
     passing: set[str] = set()
-    points = [Point(at=began(note), passing=0) for note in ledger.notes[:1]]
-    for note in ledger.notes:
-        if note.feature in ledger.features and note.what in ("landed", "proved", "reopened"):
+    points = [Point(at=began(note), passing=0) for note in data.notes[:1]]
+    for note in data.notes:
+        if note.feature in data.features and note.what in ("landed", "proved", "reopened"):
             passing.discard(note.feature) if note.what == "reopened" else passing.add(note.feature)
             points.append(Point(at=note.at, passing=len(passing)))
     # A person's edit reopens a feature without an entry.
-    if points and len(passing) != len(ledger.tip.passing):
-        points.append(Point(at=ledger.notes[-1].at, passing=len(ledger.tip.passing)))
+    if points and len(passing) != len(data.tip.passing):
+        points.append(Point(at=data.notes[-1].at, passing=len(data.tip.passing)))
     return points

@@ -7,13 +7,13 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gate.baseline import Baseline
-from gate.features import Feature
 from gate.withdrawal import awaited, drop_command
 from overnight.exits import INTERRUPTED
-from overnight.reports.ledger import Ledger
 from overnight.reports.nights import Night
-from overnight.run.picking import unblocks
-from overnight.steer.spec_source import spec_changed
+from overnight.reports.report_data import ReportData
+from overnight.scheduler.priority import unblocks
+from overnight.spec_source import spec_changed
+from repository.features import Feature
 
 AMENDMENTS_STAY = timedelta(days=7)
 
@@ -28,26 +28,26 @@ class Need(BaseModel):
     """Unfinished features that wait for this one, directly or not."""
 
 
-def needs(ledger: Ledger, night: Night | None) -> list[Need]:
+def needs(data: ReportData, night: Night | None) -> list[Need]:
     """The most pressing first. Amendments are those of the past week, or of the last night."""
-    blocked = [f for f in ledger.features.values() if f.blocked and f.id not in ledger.tip.passing]
-    waiting = unblocks(ledger.tip) if blocked else {}
-    found = [_blocked(ledger, feature, waiting.get(feature.id, 0)) for feature in blocked]
+    blocked = [f for f in data.features.values() if f.blocked and f.id not in data.tip.passing]
+    waiting = unblocks(data.tip) if blocked else {}
+    found = [_blocked(data, feature, waiting.get(feature.id, 0)) for feature in blocked]
     found.sort(key=lambda need: (need.kind == "blocked", -need.holds_up))
     week = datetime.now(UTC) - AMENDMENTS_STAY
-    tests = list(_unfit_suite(ledger))
+    tests = list(_unfit_suite(data))
     stopped = [need for need in _stopped(night) if all(need.text != other.text for other in tests)]
-    return [*tests, *stopped, *found, *_amendments(ledger, min(week, night.started) if night else week)]
+    return [*tests, *stopped, *found, *_amendments(data, min(week, night.started) if night else week)]
 
 
-def stale_spec(ledger: Ledger) -> Iterator[Need]:
-    if not ledger.damaged and spec_changed(ledger.home):
+def stale_spec(data: ReportData) -> Iterator[Need]:
+    if not data.damaged and spec_changed(data.workspace):
         text = "No run builds the change until the list is planned again."
         yield Need(kind="spec", id="", name="", text=text, command="overnight replan")
 
 
-def _unfit_suite(ledger: Ledger) -> Iterator[Need]:
-    if (baseline := Baseline.load(ledger.git.state)) and baseline.problem:
+def _unfit_suite(data: ReportData) -> Iterator[Need]:
+    if (baseline := Baseline.load(data.git.state)) and baseline.problem:
         yield Need(kind="tests", id="", name="", text=baseline.text(), command="overnight doctor")
 
 
@@ -57,10 +57,10 @@ def _stopped(night: Night | None) -> Iterator[Need]:
         yield Need(kind="run", id="", name="", text=night.stopped, command="overnight run")
 
 
-def _blocked(ledger: Ledger, feature: Feature, holds_up: int) -> Need:
+def _blocked(data: ReportData, feature: Feature, holds_up: int) -> Need:
     id = feature.id
-    last = [note.what for note in ledger.notes_of[id] if note.what in ("asked", "failed")][-1:]
-    retire = [other for other in awaited(feature) if other in ledger.features]
+    last = [note.what for note in data.notes_of[id] if note.what in ("asked", "failed")][-1:]
+    retire = [other for other in awaited(feature) if other in data.features]
     kind, command = (
         ("question", drop_command(retire))
         if retire
@@ -75,9 +75,9 @@ def _blocked(ledger: Ledger, feature: Feature, holds_up: int) -> Need:
     )
 
 
-def _amendments(ledger: Ledger, since: datetime) -> Iterator[Need]:
-    recent = {note.feature for note in ledger.notes if note.what == "landed" and note.at >= since}
-    for id, proof in ledger.tip.proofs.items():
+def _amendments(data: ReportData, since: datetime) -> Iterator[Need]:
+    recent = {note.feature for note in data.notes if note.what == "landed" and note.at >= since}
+    for id, proof in data.tip.proofs.items():
         texts = [
             f"{amendment.by} amended {amendment.file or path}: {amendment.reason}"
             for path, check in proof.checks.items()
@@ -87,7 +87,7 @@ def _amendments(ledger: Ledger, since: datetime) -> Iterator[Need]:
         if id in recent:
             texts += [f"{id} amended {path}: {reason}" for path, reason in proof.amended.items()]
         if texts:
-            name = ledger.features[id].name
+            name = data.features[id].name
             yield Need(
                 kind="amendment",
                 id=id,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from gate.progress import Note
-from overnight.reports.ledger import Ledger, cost
-from overnight.run.summary import Item, Summary
+from overnight.reports.report_data import ReportData, cost
+from overnight.summary import Item, Summary
+from repository.progress import ProgressEntry
 
 DAYTIME = timedelta(hours=4)
 """A pause between two sessions that sets two nights apart."""
@@ -45,8 +45,8 @@ def latest_run(state: Path, problems: list[str]) -> Summary | None:
     return None
 
 
-def last_night(ledger: Ledger, run: Summary | None) -> Night | None:
-    stretch = last_stretch(ledger)
+def last_night(data: ReportData, run: Summary | None) -> Night | None:
+    stretch = last_stretch(data)
     # Commits that were pulled from another machine may be newer than any run of this one.
     if run and not (stretch and stretch[-1].at > moment(run.ended or run.started) and _foreign(stretch, run)):
         return Night(
@@ -76,24 +76,24 @@ def last_night(ledger: Ledger, run: Summary | None) -> Night | None:
     )
 
 
-def last_stretch(ledger: Ledger) -> list[Note]:
+def last_stretch(data: ReportData) -> list[ProgressEntry]:
     """The attempts since the last long pause, oldest first."""
-    found: list[Note] = []
-    for note in reversed(list(ledger.attempts())):
+    found: list[ProgressEntry] = []
+    for note in reversed(list(data.attempts())):
         if found and began(found[-1]) - note.at > DAYTIME:
             break
         found.append(note)
     return found[::-1]
 
 
-def began(note: Note) -> datetime:
+def began(note: ProgressEntry) -> datetime:
     return note.at - timedelta(seconds=int(note.figures.seconds) if note.figures else 0)
 
 
-def _foreign(stretch: list[Note], run: Summary) -> bool:
+def _foreign(stretch: list[ProgressEntry], run: Summary) -> bool:
     figures = stretch[-1].figures
     return not (figures and set(figures.sessions) & set(run.sessions))
 
 
-def _result(note: Note) -> Item:
+def _result(note: ProgressEntry) -> Item:
     return Item(id=note.feature, name=note.title, text=note.text)

@@ -11,20 +11,20 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
-from gate.text import clip, line, plain
-from overnight import words
+from overnight import format as words
 from overnight.reports import phrases
 from overnight.reports.graph import places
 from overnight.reports.history import diffs
-from overnight.reports.ledger import Ledger
 from overnight.reports.report import Report
+from overnight.reports.report_data import ReportData
+from repository.text import clip, line, plain
 
 ASSETS = Path(__file__).with_name("assets")
 DIFF_CHARACTERS, ALL_DIFFS_CHARACTERS = 60_000, 12_000_000
 PICTURES_EACH, ALL_PICTURES_BYTES = 3, 12_000_000
 
 
-def page(ledger: Ledger, report: Report) -> str:
+def page(data: ReportData, report: Report) -> str:
     environment = Environment(
         loader=FileSystemLoader(ASSETS),
         autoescape=True,
@@ -43,9 +43,9 @@ def page(ledger: Ledger, report: Report) -> str:
         nonce=nonce,
         names={story.id: story.name for story in report.features},
         outliers=outliers,
-        diffs=_diffs(ledger, report),
-        pictures=_pictures(ledger, report),
-        data=_chart_data(ledger, report),
+        diffs=_diffs(data, report),
+        pictures=_pictures(data, report),
+        data=_chart_data(data, report),
         style=Markup((ASSETS / "page.css").read_text("utf-8")),
         script=Markup((ASSETS / "page.js").read_text("utf-8")),
     )
@@ -53,16 +53,16 @@ def page(ledger: Ledger, report: Report) -> str:
     return plain(html).replace("<!-- charts -->", f'<script nonce="{nonce}">{get_plotlyjs()}</script>', 1)
 
 
-def _diffs(ledger: Ledger, report: Report) -> dict[str, str]:
+def _diffs(data: ReportData, report: Report) -> dict[str, str]:
     landed = {c.commit: None for story in report.features for c in story.commits if "Feature" in c.trailers}
     size = min(DIFF_CHARACTERS, ALL_DIFFS_CHARACTERS // (len(landed) or 1))
-    return {commit: clip(patch, size) for commit, patch in diffs(ledger.tip, list(landed)).items()}
+    return {commit: clip(patch, size) for commit, patch in diffs(data.tip, list(landed)).items()}
 
 
-def _pictures(ledger: Ledger, report: Report) -> dict[str, list[str]]:
+def _pictures(data: ReportData, report: Report) -> dict[str, list[str]]:
     """The last pictures that each feature's agents looked at, as data URLs. The newest get the room."""
     owners = {session: story.id for story in report.features for session in story.sessions}
-    folder = ledger.git.traces
+    folder = data.git.traces
     paths = [*folder.glob("*.png"), *folder.glob("*.jpeg")]
     found: dict[str, list[str]] = defaultdict(list)
     room = ALL_PICTURES_BYTES
@@ -75,8 +75,8 @@ def _pictures(ledger: Ledger, report: Report) -> dict[str, list[str]]:
     return found
 
 
-def _chart_data(ledger: Ledger, report: Report) -> dict[str, Any]:
-    spots = places(ledger.features)
+def _chart_data(data: ReportData, report: Report) -> dict[str, Any]:
+    spots = places(data.features)
     costly = {outlier.id for outlier in report.measures.outliers if outlier.measure == "cost_usd"}
     return {
         "burnUp": [(point.at.timestamp(), point.passing) for point in report.burn_up],

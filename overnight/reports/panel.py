@@ -8,10 +8,10 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from gate.text import line
+from overnight.format import dollars, duration
 from overnight.reports.board import Activity, Board
 from overnight.reports.screen import bar, console, styled
-from overnight.words import dollars, duration
+from repository.text import line
 
 PHASE_STYLES = {"Plan": "magenta", "Execute": "blue", "Verify": "yellow", "Review": "cyan"}
 FIGURES_WIDTH = 46

@@ -1,7 +1,7 @@
 """What the terminal's views and the page both say."""
 
-from gate.proofs import Check
-from overnight.words import counted, dollars, duration
+from overnight.format import counted, dollars, duration
+from repository.proofs import Check
 
 NEEDS = {
     "run": "The last run stopped",

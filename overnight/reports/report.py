@@ -5,13 +5,13 @@ import shlex
 
 from pydantic import BaseModel
 
-from gate.layout import MAP
-from gate.text import clip
-from overnight.reports.ledger import Ledger
 from overnight.reports.measures import Measures, Point, burn_up, measures
+from overnight.reports.report_data import ReportData
 from overnight.reports.status import Status, status
 from overnight.reports.story import Story, stories
 from overnight.reports.timeline import Lane, timeline
+from repository.layout import MAP
+from repository.text import clip
 
 ABOUT_STARTING = re.compile(r"\b(run|running|start|starting|started|usage|commands)\b", re.IGNORECASE)
 SECTION = re.compile(r"^#+ +(.+)\n((?:```(?s:.*?)\n```|(?!#+ ).*\n?)*)", re.MULTILINE)
@@ -34,23 +34,23 @@ class Report(BaseModel):
     features: list[Story]
 
 
-def report(ledger: Ledger) -> Report:
-    now, told = status(ledger), stories(ledger, list(ledger.features.values()))
-    lanes = timeline(ledger, now.last_night)
-    now.problems = ledger.problems
+def report(data: ReportData) -> Report:
+    now, told = status(data), stories(data, list(data.features.values()))
+    lanes = timeline(data, now.last_night)
+    now.problems = data.problems
     return Report(
         status=now,
-        measures=measures(ledger, told),
-        burn_up=burn_up(ledger),
+        measures=measures(data, told),
+        burn_up=burn_up(data),
         timeline=lanes,
-        start=_start(ledger),
+        start=_start(data),
         features=told,
     )
 
 
-def _start(ledger: Ledger) -> Start:
-    tip = ledger.tip
-    commands = [f"git switch {shlex.quote(ledger.home.branch)}", f"bash {tip.layout.setup}"]
+def _start(data: ReportData) -> Start:
+    tip = data.tip
+    commands = [f"git switch {shlex.quote(data.workspace.branch)}", f"bash {tip.layout.setup}"]
     for source in (MAP, "README.md"):
         for heading, text in SECTION.findall(tip.text(source)[:100_000]):
             if ABOUT_STARTING.search(heading) and text.strip():

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from harness.trace import Event
 from overnight.locks import RUN_LOCK
 from overnight.reports.board import Activity, Board
-from overnight.run.summary import Summary
+from overnight.summary import Summary
 
 
 def start_of(state: Path, run: Summary | None) -> float:

@@ -6,7 +6,7 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-from gate.text import plain
+from repository.text import plain
 
 Part = str | tuple[str, str]
 """Words, or words and their style."""

@@ -1,12 +1,12 @@
 """`overnight status` in a terminal: one screen, with what needs the person at the top."""
 
-from gate.text import line
+from overnight.format import clock, counted, dollars, duration
 from overnight.reports.needs import Need
 from overnight.reports.nights import Night
 from overnight.reports.phrases import NEEDS
 from overnight.reports.screen import Screen, bar
 from overnight.reports.status import Status
-from overnight.words import clock, counted, dollars, duration
+from repository.text import line
 
 MOST_NEEDS, MOST_RESULTS = 6, 5
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from gate.features import Feature
-from gate.layout import CHANGES, PLANS
-from gate.progress import Note
-from gate.proofs import Check
-from overnight.queue.change_record import Heading, read_sections
 from overnight.reports.history import Commit, commits_by_feature
-from overnight.reports.ledger import Ledger, State, cost
-from sandbox.git import decode
+from overnight.reports.report_data import ReportData, State, cost
+from repository.change_record import ChangeHeading, read_sections
+from repository.features import Feature
+from repository.git import decode
+from repository.layout import CHANGES, PLANS
+from repository.progress import ProgressEntry
+from repository.proofs import Check
 
 
 class Section(BaseModel):
@@ -36,7 +36,7 @@ class Story(BaseModel):
     amended: dict[str, str]
     """The project's own tests and test data that it amended, each with the reason."""
     commits: list[Commit]
-    history: list[Note]
+    history: list[ProgressEntry]
     cost_usd: float
     seconds: float
     steps: int
@@ -46,23 +46,23 @@ class Story(BaseModel):
         return list(dict.fromkeys(id for n in self.history if n.figures for id in n.figures.sessions))
 
 
-def stories(ledger: Ledger, features: Sequence[Feature]) -> list[Story]:
-    tip, commits = ledger.tip, commits_by_feature(ledger.tip)
-    listed = ledger.git.listing(tip.commit, PLANS, CHANGES)
+def stories(data: ReportData, features: Sequence[Feature]) -> list[Story]:
+    tip, commits = data.tip, commits_by_feature(data.tip)
+    listed = data.git.listing(tip.commit, PLANS, CHANGES)
     paths = [
         path for f in features for folder in (PLANS, CHANGES) if (path := f"{folder}/{f.id}.md") in listed
     ]
-    contents = ledger.git.blobs(listed[path].id for path in paths)
+    contents = data.git.blobs(listed[path].id for path in paths)
     texts = {path: decode(content or b"") for path, content in zip(paths, contents, strict=True)}
 
     def story(feature: Feature) -> Story:
         id = feature.id
-        notes, proof = ledger.notes_of[id], tip.proofs.get(id)
+        notes, proof = data.notes_of[id], tip.proofs.get(id)
         figures = [note.figures for note in notes if note.figures]
         return Story(
             id=id,
             name=feature.name,
-            state=ledger.state(feature),
+            state=data.state(feature),
             test_case=feature.test_case,
             notes=feature.notes,
             depends_on=feature.depends_on,
@@ -84,6 +84,6 @@ def stories(ledger: Ledger, features: Sequence[Feature]) -> list[Story]:
 def _sections(record: str) -> list[Section]:
     sections, landing = [], 0
     for heading, text in read_sections(record):
-        landing += heading == Heading.CHANGED
+        landing += heading == ChangeHeading.CHANGED
         sections.append(Section(heading=heading.value + f", landing {landing}" * (landing > 1), text=text))
     return sections

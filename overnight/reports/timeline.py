@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from harness.trace import Event
-from overnight.reports.ledger import Ledger
 from overnight.reports.nights import Night, began, last_stretch
+from overnight.reports.report_data import ReportData
 
 
 class Span(BaseModel):
@@ -23,18 +23,18 @@ class Lane(BaseModel):
     spans: list[Span]
 
 
-def timeline(ledger: Ledger, night: Night | None) -> list[Lane]:
+def timeline(data: ReportData, night: Night | None) -> list[Lane]:
     """A run that had nothing to do leaves the night before it on show."""
     if night and night.sessions:
         start, sessions = night.started.timestamp(), night.sessions
-        notes = [note for note in ledger.attempts() if note.at >= night.started]
+        notes = [note for note in data.attempts() if note.at >= night.started]
     else:
-        start, sessions, notes = 0, [], last_stretch(ledger)
+        start, sessions, notes = 0, [], last_stretch(data)
     ended = {id: note for note in notes if note.figures for id in note.figures.sessions}
     lanes = []
     for session in dict.fromkeys([*sessions, *ended]):
         # A session that was carried on began on an earlier night.
-        if events := [event for event in ledger.events(session) if event.at >= start]:
+        if events := [event for event in data.events(session) if event.at >= start]:
             outcome = ended[session].what if session in ended else "unfinished"
             lanes.append(Lane(session=session, id=events[0].feature, outcome=outcome, spans=_spans(events)))
     traced = {lane.session for lane in lanes}

@@ -9,13 +9,13 @@ from pathlib import Path
 from watchdog.events import FileModifiedEvent, FileMovedEvent, FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
 
-from gate.text import line
 from harness.trace import Event
-from overnight.live import Live, Outlet
 from overnight.locks import is_running
+from overnight.reports.live import Live, Outlet
 from overnight.reports.nights import latest_run
 from overnight.reports.running import Tail, start_of, traces_since
-from overnight.run.summary import Summary
+from overnight.summary import Summary
+from repository.text import line
 
 LOOK_SECONDS = 1.0
 """A run that is killed writes nothing to say so."""

@@ -6,28 +6,28 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from coding_agent.workshop import Workshop
+from gate.auditor import BranchAuditor
 from gate.baseline import Baseline
 from gate.gate import Gate
-from gate.project import Project
-from harness.budget import Purse
-from overnight.equipment import banner, model_name, open_branch, open_executor, open_workshop, warm
-from overnight.home import Home
-from overnight.live import Live
+from harness.budget import RunBudget
+from overnight.awake import awake
 from overnight.locks import only_run
-from overnight.queue.keeper import Keeper
-from overnight.queue.merge_queue import Queue
-from overnight.run.awake import awake
-from overnight.run.best_of import best_of
-from overnight.run.conclusion import conclusion, mishap
-from overnight.run.dispatch import Run, Scope
-from overnight.run.picking import ready
+from overnight.reports.live import Live
 from overnight.run.preflight import checked, warnings
 from overnight.run.pruning import prune
-from overnight.run.summary import Summary
-from overnight.run.teller import Teller
+from overnight.run.reporter import RunReporter
+from overnight.run.stop_reason import stop_reason, stop_reason_for_error
+from overnight.scheduler.best_of import best_of
+from overnight.scheduler.merge_queue import MergeQueue
+from overnight.scheduler.priority import ready
+from overnight.scheduler.scheduler import Run, Scope
 from overnight.steer.asking import ask_now
+from overnight.summary import Summary
 from overnight.upkeep.garden import tend
 from overnight.upkeep.nightly_suite import check_suite
+from overnight.wiring import banner, model_name, open_branch, open_executor, open_workshop, warm
+from overnight.workspace import Workspace
+from repository.snapshot import Snapshot
 
 GRACE_SECONDS = 30
 """After `--until`, for a gate that is under way to land its work."""
@@ -35,52 +35,56 @@ Opening = Callable[[Run], Awaitable[None]]
 """Work that comes before the sessions, and may narrow the run's scope."""
 
 
-async def night(
-    home: Home,
+async def run_night(
+    workspace: Workspace,
     scope: Scope,
     until: float | None,
     live: Live,
     opening: Opening | None = None,
     *,
-    parent: Purse | None = None,
+    parent: RunBudget | None = None,
 ) -> Summary:
     """It raises only if the run can't start. From the banner on, there is a summary.
 
     With a `parent` purse it is one trial among others, and asks nothing at the terminal.
     """
-    scope = checked(scope, home.tip())
-    teller, purse, shop = Teller(home, live), Purse(home.settings.budget.run_usd, until, parent), None
-    with only_run(home.git.state), awake(teller.notice):
+    scope = checked(scope, workspace.tip())
+    reporter, run_budget, shop = (
+        RunReporter(workspace, live),
+        RunBudget(workspace.settings.budget.run_usd, until, parent),
+        None,
+    )
+    with only_run(workspace.git.state), awake(reporter.notice):
         try:
-            async with open_workshop(home.git, home.settings, purse, teller.listen) as shop:
-                stopped, status = await _work(home, shop, scope, teller, opening)
+            async with open_workshop(workspace.git, workspace.settings, run_budget, reporter.listen) as shop:
+                stopped, status = await _work(workspace, shop, scope, reporter, opening)
         except (Exception, asyncio.CancelledError) as error:
             if shop is None:
                 raise
-            stopped, status = mishap(error, shop.gate.secrets)
+            stopped, status = stop_reason_for_error(error, shop.gate.secrets)
         assert shop
-        _report_tests(teller.summary, shop.gate)
-        return teller.end(shop.gate.secrets.redact(stopped), status)
+        _report_tests(reporter.summary, shop.gate)
+        return reporter.end(shop.gate.secrets.redact(stopped), status)
 
 
 async def _work(
-    home: Home, shop: Workshop, scope: Scope, teller: Teller, opening: Opening | None
+    workspace: Workspace, shop: Workshop, scope: Scope, reporter: RunReporter, opening: Opening | None
 ) -> tuple[str, int]:
-    settings, summary, until = home.settings, teller.summary, shop.purse.until
+    settings, summary, until = workspace.settings, reporter.summary, shop.run_budget.until
     summary.model, summary.sandbox = model_name(shop), shop.gate.sandboxes.backend
-    teller.live.redact = shop.gate.secrets.redact
-    teller.say(banner(shop))
-    if ready(home.tip(), side_by_side=False):
+    reporter.live.redact = shop.gate.secrets.redact
+    reporter.say(banner(shop))
+    if ready(workspace.tip(), side_by_side=False):
         warm(shop)
-    for text in warnings(home):
-        teller.notice(text)
-    branch = open_branch(home, shop.gate.secrets)
-    queue = Queue(Keeper(shop.gate, branch, settings.base, teller.notice), settings.subject)
-    async with open_executor(shop, settings, teller.notice) as execute:
+    for text in warnings(workspace):
+        reporter.notice(text)
+    branch = open_branch(workspace, shop.gate.secrets)
+    queue = MergeQueue(BranchAuditor(shop.gate, branch, settings.base, reporter.notice), settings.subject)
+    async with open_executor(shop, settings, reporter.notice) as execute:
         execute = best_of(execute, settings.best_of, shop, settings.jobs)
-        ask = None if shop.purse.parent else partial(ask_now, branch, teller.live)
-        run = Run(shop, settings, queue, execute, scope, summary, teller.say, ask, tend)
-        prune(home.git, list(run.backlog.jobs.values()))
+        ask = None if shop.run_budget.parent else partial(ask_now, branch, reporter.live)
+        run = Run(shop, settings, queue, execute, scope, summary, reporter.say, ask, tend)
+        prune(workspace.git, list(run.backlog.jobs.values()))
         try:
             async with asyncio.timeout(until and until - time.time() + GRACE_SECONDS) as alarm:
                 await _stages(run, opening)
@@ -89,13 +93,13 @@ async def _work(
                 raise
     if branch.unsigned:
         summary.notices.append("Signing failed or asked for a passphrase, so the commits are not signed.")
-    return conclusion(run)
+    return stop_reason(run)
 
 
 async def _stages(run: Run, opening: Opening | None) -> None:
-    keeper = run.queue.keeper
-    start = await keeper.settle()
-    await _require_evidence(keeper.gate, start)
+    auditor = run.queue.auditor
+    start = await auditor.reconcile()
+    await _require_evidence(auditor.gate, start)
     if opening:
         await opening(run)
     # An earlier run may have ended before its own last stages.
@@ -107,10 +111,10 @@ async def _stages(run: Run, opening: Opening | None) -> None:
     if not run.fatal:
         await check_suite(run, start)
     if not run.fatal:
-        await keeper.settle(cold=bool(run.summary.landed))
+        await auditor.reconcile(cold=bool(run.summary.landed))
 
 
-async def _require_evidence(gate: Gate, tip: Project) -> None:
+async def _require_evidence(gate: Gate, tip: Snapshot) -> None:
     """Before anything is paid for, see that the gate will be able to judge it."""
     has_work = bool(ready(tip, side_by_side=False))
     if has_work and not tip.passing:

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from gate.project import Project
-from gate.text import few
+from gate.checks import checks_of
 from overnight.branch_problems import deleted_branch
-from overnight.home import Home
-from overnight.run.aftermath import NO_APPRISE
-from overnight.run.dispatch import Scope
-from overnight.steer.spec_source import spec_changed
-from sandbox.errors import BadInput
+from overnight.run.notify import NO_APPRISE
+from overnight.scheduler.scheduler import Scope
+from overnight.spec_source import spec_changed
+from overnight.workspace import Workspace
+from repository.errors import BadInput
+from repository.snapshot import Snapshot
+from repository.text import few
 
 
-def checked(scope: Scope, tip: Project) -> Scope:
+def checked(scope: Scope, tip: Snapshot) -> Scope:
     """The scope with its ids as the list spells them, if a run can work on it."""
-    if not tip.checks.runners:
+    if not checks_of(tip).runners:
         raise BadInput("overnight.toml has no [[checks.runners]], so nothing could be proved. Commit one.")
     if scope.features is None:
         return scope
@@ -26,11 +27,11 @@ def checked(scope: Scope, tip: Project) -> Scope:
     return Scope(scope.sessions, tuple(feature.id for feature in features))
 
 
-def warnings(home: Home) -> Iterator[str]:
-    yield from deleted_branch(home)
-    if spec_changed(home):
+def warnings(workspace: Workspace) -> Iterator[str]:
+    yield from deleted_branch(workspace)
+    if spec_changed(workspace):
         yield "The spec has changed since the last plan. `overnight replan` brings the list up to date."
-    if warning := home.uncommitted(home.tip().layout.features):
+    if warning := workspace.uncommitted(workspace.tip().layout.features):
         yield warning
-    if home.settings.notify and not find_spec("apprise"):
+    if workspace.settings.notify and not find_spec("apprise"):
         yield NO_APPRISE

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from coding_agent.job import Job
-from gate.refs import ATTEMPTS
-from sandbox.git import Git
+from repository.git import Git
+from repository.refs import ATTEMPTS
 
 KEPT_DAYS = 30
 

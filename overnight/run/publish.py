@@ -5,38 +5,38 @@ import os
 import re
 import subprocess
 
-from gate.base import base_commit
-from gate.secrets import Secrets
-from gate.text import clip, line, plain
 from overnight.branch_problems import is_stale, pushed_before_rewrite
-from overnight.equipment import known_secrets
 from overnight.exits import INTERRUPTED, NEEDS_A_PERSON
-from overnight.home import Home
-from overnight.run.summary import Summary
-from sandbox.errors import MachineFault
-from sandbox.git import Git, decode
+from overnight.summary import Summary
+from overnight.wiring import known_secrets
+from overnight.workspace import Workspace
+from repository.base_branch import base_commit
+from repository.errors import InfrastructureError
+from repository.git import Git, decode
+from repository.secrets import Secrets
+from repository.text import clip, line, plain
 
 GH_SECONDS = 120
 LFS_SECONDS = 1800
 BODY_CHARACTERS = 60_000
 
 
-def publish(home: Home, summary: Summary, *, pull_request: bool) -> None:
+def publish(workspace: Workspace, summary: Summary, *, pull_request: bool) -> None:
     """What came of it is added to the summary."""
     if summary.status == INTERRUPTED:
         return
-    secrets, step = known_secrets(home.git, home.settings), "The push"
+    secrets, step = known_secrets(workspace.git, workspace.settings), "The push"
     body = _inert(secrets.redact(summary.text()))
     try:
-        remote = _remote(home.git, home.branch)
-        _push(home, remote, secrets)
-        summary.notices.append(f"Pushed {home.branch} to {remote}.")
+        remote = _remote(workspace.git, workspace.branch)
+        _push(workspace, remote, secrets)
+        summary.notices.append(f"Pushed {workspace.branch} to {remote}.")
         if pull_request:
             step = "The pull request"
-            summary.notices.append(f"Pull request: {_pull_request(home, remote, summary, body)}")
-    except MachineFault as error:
+            summary.notices.append(f"Pull request: {_pull_request(workspace, remote, summary, body)}")
+    except InfrastructureError as error:
         why = line(secrets.redact(str(error)), 600)
-        summary.notices.append(f"{step} failed, and the work is safe on {home.branch}: {why}")
+        summary.notices.append(f"{step} failed, and the work is safe on {workspace.branch}: {why}")
         summary.status = summary.status or NEEDS_A_PERSON
 
 
@@ -45,40 +45,44 @@ def _remote(git: Git, branch: str) -> str:
     keys = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
     named = [*(git.ask("config", key) for key in keys), "origin", *(remotes if len(remotes) == 1 else ())]
     if not (remote := next((name for name in named if name in remotes), None)):
-        raise MachineFault("there is no remote named origin. Add one with `git remote add origin URL`.")
+        raise InfrastructureError(
+            "there is no remote named origin. Add one with `git remote add origin URL`."
+        )
     return remote
 
 
-def _push(home: Home, remote: str, secrets: Secrets) -> None:
+def _push(workspace: Workspace, remote: str, secrets: Secrets) -> None:
     """The commit that was checked is the one that is pushed, even if the branch moves meanwhile."""
-    git, ref = home.git, f"refs/heads/{home.branch}"
+    git, ref = workspace.git, f"refs/heads/{workspace.branch}"
     commit = git("rev-parse", "--verify", ref)
-    _refuse_secrets(home, remote, commit, secrets)
-    _refuse_removed(home, remote, commit)
+    _refuse_secrets(workspace, remote, commit, secrets)
+    _refuse_removed(workspace, remote, commit)
     if _upload_large_files(git, remote, ref):  # That may have taken many minutes.
-        _refuse_removed(home, remote, commit)
+        _refuse_removed(workspace, remote, commit)
     done = git.attempt(
         "push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", remote, f"{commit}:{ref}"
     )
     if done.returncode:
         said = " ".join(row for row in decode(done.stderr).splitlines() if not row.startswith("hint:"))
         behind = "fetch first" in said or "non-fast-forward" in said
-        raise MachineFault(f"{remote} has commits that it lacks. Pull them, then push." if behind else said)
+        raise InfrastructureError(
+            f"{remote} has commits that it lacks. Pull them, then push." if behind else said
+        )
 
 
-def _refuse_removed(home: Home, remote: str, commit: str) -> None:
-    if is_stale(home, commit):
-        raise MachineFault(
-            f"it still has commits that were removed from {home.settings.base}. "
+def _refuse_removed(workspace: Workspace, remote: str, commit: str) -> None:
+    if is_stale(workspace, commit):
+        raise InfrastructureError(
+            f"it still has commits that were removed from {workspace.settings.base}. "
             "The next run rebuilds it without them, unless uncommitted work in its checkout is in the way."
         )
-    if advice := pushed_before_rewrite(home, remote):
-        raise MachineFault(advice)
+    if advice := pushed_before_rewrite(workspace, remote):
+        raise InfrastructureError(advice)
 
 
-def _refuse_secrets(home: Home, remote: str, commit: str, secrets: Secrets) -> None:
+def _refuse_secrets(workspace: Workspace, remote: str, commit: str, secrets: Secrets) -> None:
     """A value may have become a known secret since the gate saw it. Overnight's commits write progress."""
-    git, progress = home.git, home.tip().layout.progress
+    git, progress = workspace.git, workspace.tip().layout.progress
     unpushed = (commit, "--not", f"--remotes={remote}")
     for each in git("rev-list", "--no-merges", "--full-history", *unpushed, "--", progress).split():
         patch = git(
@@ -87,7 +91,7 @@ def _refuse_secrets(home: Home, remote: str, commit: str, secrets: Secrets) -> N
         added = (row[1:] for row in patch.split("\n") if row.startswith("+"))
         text = "\n".join([git("log", "-1", "--format=%B", each), *added])
         if secrets.redact_known(text) != text:
-            raise MachineFault(
+            raise InfrastructureError(
                 f"the commit {each[:12]} holds one of your secrets. Take it out of that commit, "
                 f"as with `git rebase -i {each[:12]}^`, or replace the secret with a new one."
             )
@@ -101,7 +105,9 @@ def _upload_large_files(git: Git, remote: str, ref: str) -> bool:
     done = git.attempt("lfs", "push", remote, ref, timeout=LFS_SECONDS)
     if done.returncode:
         said = decode(done.stderr or done.stdout)
-        raise MachineFault(f"Git LFS could not upload its files. Try `git lfs push {remote} {ref}`. {said}")
+        raise InfrastructureError(
+            f"Git LFS could not upload its files. Try `git lfs push {remote} {ref}`. {said}"
+        )
     return True
 
 
@@ -112,16 +118,16 @@ def _is_default(git: Git, remote: str, branch: str) -> bool:
     return f"ref: refs/heads/{branch}\tHEAD" in rows or not others
 
 
-def _pull_request(home: Home, remote: str, summary: Summary, body: str) -> str:
+def _pull_request(workspace: Workspace, remote: str, summary: Summary, body: str) -> str:
     """An open one gets the summary as a comment, since a person may have edited its description."""
-    git, branch, base = home.git, home.branch, home.settings.base
+    git, branch, base = workspace.git, workspace.branch, workspace.settings.base
     if branch == base or (not base and _is_default(git, remote, branch)):
         return f"none is needed, as the work lands on {branch} itself."
     listed = _gh(git, "list", f"--head={branch}", "--state=open", "--json=url,isCrossRepository")
     try:
         urls: list[str] = [each["url"] for each in json.loads(listed) if not each["isCrossRepository"]]
     except (ValueError, TypeError, KeyError):
-        raise MachineFault(f"gh gave an answer that can't be read: {listed}") from None
+        raise InfrastructureError(f"gh gave an answer that can't be read: {listed}") from None
     if urls:
         if summary.landed or summary.failed or summary.questions:
             _gh(git, "comment", urls[0], "--body-file=-", input=body)
@@ -129,7 +135,7 @@ def _pull_request(home: Home, remote: str, summary: Summary, body: str) -> str:
     commit = base and base_commit(git, base)
     if commit and git.ask("diff", "--name-only", f"{commit}...refs/heads/{branch}") == "":
         return f"none is needed, as {base} has all of it."
-    title = f"--title=Overnight: {line(home.tip().listed.project or branch, 100)}"
+    title = f"--title=Overnight: {line(workspace.tip().listed.project or branch, 100)}"
     target = [f"--base={base}"] if base else []
     return _gh(git, "create", f"--head={branch}", *target, title, "--body-file=-", input=body)
 
@@ -146,11 +152,11 @@ def _gh(git: Git, *words: str, input: str = "") -> str:
             start_new_session=True,
         )
     except FileNotFoundError:
-        raise MachineFault("it needs GitHub's `gh`, which is not on the PATH.") from None
+        raise InfrastructureError("it needs GitHub's `gh`, which is not on the PATH.") from None
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise MachineFault(str(error)) from None
+        raise InfrastructureError(str(error)) from None
     if done.returncode:
-        raise MachineFault(decode(done.stderr or done.stdout))
+        raise InfrastructureError(decode(done.stderr or done.stdout))
     return decode(done.stdout).strip()
 
 

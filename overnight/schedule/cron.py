@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from overnight.run.awake import has_systemd, permission_advice
+from overnight.awake import has_systemd, permission_advice
 from overnight.schedule.entry import Entry
 from overnight.schedule.launch import command, starts_overnight
 from overnight.schedule.tools import attempt, run
-from sandbox.errors import BadInput, MachineFault
+from repository.errors import BadInput, InfrastructureError
 
 LONGEST_COMMAND = 990
 """Vixie cron refuses or cuts one of 1,000 bytes."""
@@ -54,7 +54,7 @@ def _table() -> str:
     done = attempt("crontab", "-l")
     # To take any other failure for an empty table would wipe the user's entries.
     if done.returncode and not re.search("no crontab for|can't open .* No such file", done.stderr):
-        raise MachineFault(f"`crontab -l` failed: {done.stderr.strip()}")
+        raise InfrastructureError(f"`crontab -l` failed: {done.stderr.strip()}")
     return done.stdout
 
 

@@ -12,7 +12,7 @@ from typing import Self
 
 from platformdirs import user_state_path
 
-from sandbox.disk import save
+from repository.disk import save
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time, timedelta
 
 from overnight.schedule.cron import fields
 from overnight.schedule.entry import Entry
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 LONGEST = timedelta(minutes=330)
 """GitHub ends a job after six hours, and what was not pushed by then is lost."""

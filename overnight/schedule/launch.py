@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from overnight.equipment import known_secrets
 from overnight.schedule.entry import Entry
 from overnight.settings import load_valid
-from sandbox.errors import BadInput
+from overnight.wiring import known_secrets
+from repository.errors import BadInput
 
 CARRIED = re.compile(
     r"HOME|LANG|XDG_(CONFIG|CACHE|STATE|DATA)_HOME|DOCKER_(HOST|CONTEXT)|OLLAMA_HOST|SSL_CERT_(FILE|DIR)"

@@ -8,7 +8,7 @@ from pathlib import Path
 from overnight.schedule.entry import Entry
 from overnight.schedule.launch import command, is_own_file, refuse_to_replace
 from overnight.schedule.tools import attempt, run
-from sandbox.disk import save
+from repository.disk import save
 
 GUARDED = ("Desktop", "Documents", "Downloads", "Library/Mobile Documents")
 """The folders for which macOS asks a person before a background program may read them."""

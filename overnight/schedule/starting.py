@@ -12,10 +12,10 @@ from platformdirs import user_log_path
 
 from overnight.schedule.entry import name_of
 from overnight.schedule.when import parse_clock, too_late
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 if TYPE_CHECKING:
-    from overnight.home import Home
+    from overnight.workspace import Workspace
 
 KEPT_DAYS = 30
 
@@ -58,23 +58,25 @@ def _is_own_log(path: Path) -> bool:
         return file.read(len(heading)) == heading
 
 
-async def check(home: "Home", feature: str | None) -> str:
+async def check(workspace: "Workspace", feature: str | None) -> str:
     """The banner of a run that has all it needs. No model is asked."""
-    from harness.budget import Purse
+    from harness.budget import RunBudget
     from harness.providers.endpoints import MissingKey
-    from overnight.equipment import banner, open_workshop
-    from overnight.run.aftermath import NO_APPRISE
-    from overnight.run.dispatch import Scope
+    from overnight.run.notify import NO_APPRISE
     from overnight.run.preflight import checked
+    from overnight.scheduler.scheduler import Scope
     from overnight.settings import user_file
+    from overnight.wiring import banner, open_workshop
 
-    settings, tip = home.settings, home.tip()
+    settings, tip = workspace.settings, workspace.tip()
     checked(Scope(features=(feature,) if feature else None), tip)
     if settings.notify and not find_spec("apprise"):
         raise BadInput(NO_APPRISE)
     try:
         async with (
-            open_workshop(home.git, settings, Purse(settings.budget.run_usd), lambda event: None) as shop,
+            open_workshop(
+                workspace.git, settings, RunBudget(settings.budget.run_usd), lambda event: None
+            ) as shop,
             shop.gate.sandboxes.open(tip.commit),
         ):
             return banner(shop)

@@ -11,7 +11,7 @@ from platformdirs import user_config_path
 from overnight.schedule.entry import Entry
 from overnight.schedule.launch import command, is_own_file, refuse_to_replace
 from overnight.schedule.tools import attempt, run
-from sandbox.disk import save
+from repository.disk import save
 
 SERVICE = """[Unit]
 Description=Overnight's nightly run

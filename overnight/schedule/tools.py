@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from sandbox.errors import BadInput, MachineFault
+from repository.errors import BadInput, InfrastructureError
 
 SECONDS = 60
 
@@ -18,7 +18,7 @@ def attempt(*words: str, input: str = "") -> subprocess.CompletedProcess[str]:
             f"This machine has no `{words[0]}`. Install it, or choose another --scheduler."
         ) from None
     except subprocess.TimeoutExpired:
-        raise MachineFault(f"`{words[0]}` gave no answer in {SECONDS} seconds.") from None
+        raise InfrastructureError(f"`{words[0]}` gave no answer in {SECONDS} seconds.") from None
     return subprocess.CompletedProcess(
         words, done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr)
     )
@@ -26,4 +26,4 @@ def attempt(*words: str, input: str = "") -> subprocess.CompletedProcess[str]:
 
 def run(*words: str, input: str = "") -> None:
     if (done := attempt(*words, input=input)).returncode:
-        raise MachineFault(f"`{' '.join(words)}` failed: {done.stderr.strip()}")
+        raise InfrastructureError(f"`{' '.join(words)}` failed: {done.stderr.strip()}")

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, time, timedelta
 
 from overnight.schedule.entry import DAYS
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 
 NAMED = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
 

@@ -7,14 +7,14 @@ import termios
 from dataclasses import dataclass, field
 from functools import cache
 
-from gate.features import Feature
-from gate.land import Branch
-from gate.project import Project
-from gate.records import Change
-from gate.text import clip
-from overnight.live import Live
+from overnight.reports.live import Live
 from overnight.steer import changes
-from sandbox.errors import BadInput
+from repository.branch import Branch
+from repository.change import Change
+from repository.errors import BadInput
+from repository.features import Feature
+from repository.snapshot import Snapshot
+from repository.text import clip
 
 SECONDS = 120
 
@@ -44,7 +44,7 @@ async def ask_now(branch: Branch, live: Live, id: str) -> None:
         if not words:
             return live.say(f'{id} waits for: overnight answer {id} "..."')
 
-        def decide(tip: Project) -> Change:
+        def decide(tip: Snapshot) -> Change:
             if id not in tip.features or tip.features[id].blocked != asked.blocked:
                 raise BadInput(f"{id} was answered or dropped meanwhile.")
             branch.secrets.refuse("Your answer", words)

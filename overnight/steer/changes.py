@@ -3,27 +3,27 @@
 import re
 from collections.abc import Callable, Sequence
 
-from gate.features import MOST_FEATURES, Feature, next_id, without
-from gate.land import Branch
-from gate.layout import FOLDERS
-from gate.progress import Note, read_notes
-from gate.project import Project
-from gate.proofs import proof_path
-from gate.records import Change, replacing
-from gate.text import clip, few, line, plain
 from gate.withdrawal import PREFIX, awaited
-from sandbox.errors import BadInput
+from repository.branch import Branch
+from repository.change import Change, replacing
+from repository.errors import BadInput
+from repository.features import MOST_FEATURES, Feature, next_id, without
+from repository.layout import FOLDERS
+from repository.progress import ProgressEntry, read_progress
+from repository.proofs import proof_path
+from repository.snapshot import Snapshot
+from repository.text import clip, few, line, plain
 
 YES = re.compile(r"(?:(?:y|yes|yep|ok|okay|sure|approved?|lgtm|go ahead|please|thanks)\b[\s,.!]*)+", re.I)
 NOTED = re.compile(r"^\d{4}-\S+Z (\S+) ", re.MULTILINE)
 NAME_WIDTH = 64
 
 
-def record(branch: Branch, decide: Callable[[Project], Change]) -> Change:
+def record(branch: Branch, decide: Callable[[Snapshot], Change]) -> Change:
     """`Branch.record`, returning the change that was made."""
     made: list[Change] = []
 
-    def noted(tip: Project) -> Change:
+    def noted(tip: Snapshot) -> Change:
         made.append(decide(tip))
         return made[-1]
 
@@ -31,7 +31,7 @@ def record(branch: Branch, decide: Callable[[Project], Change]) -> Change:
     return made[-1]
 
 
-def used_ids(project: Project) -> list[str]:
+def used_ids(project: Snapshot) -> list[str]:
     """Those on the list, and those that only the records still know."""
     records = project.git.listing(project.commit, *FOLDERS)
     filed = (path.rpartition("/")[2].partition(".")[0] for path in records)
@@ -39,7 +39,7 @@ def used_ids(project: Project) -> list[str]:
     return list(dict.fromkeys([*project.features, *filed, *noted]))
 
 
-def add(tip: Project, sentence: str, *, chore: bool = False, after: Sequence[str] = ()) -> Change:
+def add(tip: Snapshot, sentence: str, *, chore: bool = False, after: Sequence[str] = ()) -> Change:
     sentence = _words(sentence, 'Say what to build, as in `overnight add "Totals show two decimals"`.')
     if len(tip.features) >= MOST_FEATURES:
         raise BadInput(f"{tip.layout.features} is at the limit of {MOST_FEATURES:,} features.")
@@ -57,7 +57,7 @@ def add(tip: Project, sentence: str, *, chore: bool = False, after: Sequence[str
     return _change(tip, "Add", feature, f"A person added this {feature.kind}.")
 
 
-def drop(tip: Project, id: str) -> Change:
+def drop(tip: Snapshot, id: str) -> Change:
     """Its code and its checks stay, but the checks are no longer frozen or run."""
     feature = tip.feature(id)
     waiting = [other.id for other in tip.features.values() if feature.id in other.depends_on]
@@ -69,7 +69,7 @@ def drop(tip: Project, id: str) -> Change:
     return _retiring(tip, change, [feature.id])
 
 
-def _retiring(tip: Project, change: Change, ids: Sequence[str]) -> Change:
+def _retiring(tip: Snapshot, change: Change, ids: Sequence[str]) -> Change:
     """The change, with these features off the list. One that waited only for that is no longer blocked."""
     change.features = [_freed(feature, ids) for feature in without(tip.features.values(), set(ids))]
     change.files = {proof_path(id): None for id in ids}
@@ -83,7 +83,7 @@ def _freed(feature: Feature, retired: Sequence[str]) -> Feature:
     return feature.but(awaiting=awaiting, blocked=feature.blocked if awaiting else None)
 
 
-def retry(tip: Project, id: str) -> Change:
+def retry(tip: Snapshot, id: str) -> Change:
     feature = _unfinished(tip, id)
     if not (feature.blocked or feature.attempts):
         raise BadInput(f"{feature.id} is not blocked, and has not failed. The next run takes it up as it is.")
@@ -91,7 +91,7 @@ def retry(tip: Project, id: str) -> Change:
     return _change(tip, "Retry", fresh, "A person gave it a fresh set of attempts.")
 
 
-def answer(tip: Project, id: str, text: str) -> Change:
+def answer(tip: Snapshot, id: str, text: str) -> Change:
     """A yes leaves the notes alone, and so the parked work goes on. Other words start the feature anew."""
     feature = _unfinished(tip, id)
     text = _words(text, f'Give an answer, as in `overnight answer {feature.id} "Round half up"`.')
@@ -107,20 +107,20 @@ def answer(tip: Project, id: str, text: str) -> Change:
     return _change(tip, "Answer", feature.reopened().but(notes=notes), said)
 
 
-def _label(tip: Project, feature: Feature) -> str:
-    notes = read_notes(tip.text(tip.layout.progress), feature.id)
+def _label(tip: Snapshot, feature: Feature) -> str:
+    notes = read_progress(tip.text(tip.layout.progress), feature.id)
     ends = [note.what for note in notes if note.what in ("asked", "failed")]
     return "Question" if ends[-1:] == ["asked"] else "It was blocked"
 
 
-def _change(tip: Project, verb: str, feature: Feature, text: str) -> Change:
-    note = Note(feature=feature.id, what="steered", title=feature.name, text=text)
+def _change(tip: Snapshot, verb: str, feature: Feature, text: str) -> Change:
+    note = ProgressEntry(feature=feature.id, what="steered", title=feature.name, text=text)
     return Change(
         f"{verb} {feature.id}: {feature.name}", text, notes=[note], features=replacing(tip, feature)
     )
 
 
-def _unfinished(tip: Project, id: str) -> Feature:
+def _unfinished(tip: Snapshot, id: str) -> Feature:
     feature = tip.feature(id)
     if feature.id in tip.passing:
         raise BadInput(

@@ -4,30 +4,30 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from coding_agent.job import figures
-from gate.base import find_rewrite
-from gate.features import Feature, FeatureList
-from gate.land import Branch
-from gate.merging import merge_lists
-from gate.progress import Figures, Note
-from gate.project import Project
-from gate.proofs import proof_path
-from gate.rebuild import rebuild
-from gate.records import Change
-from gate.text import clip, line
-from harness.budget import Purse
+from coding_agent.job import session_stats
+from harness.budget import RunBudget
 from initializer.replan import replan
 from initializer.revision import Revision
-from initializer.rounds import Failure
-from overnight.equipment import banner, open_branch, open_workshop, start_session
-from overnight.home import Home
-from overnight.live import Live
-from overnight.queue.commits import trailers
+from initializer.rounds import PlanningFailure
+from overnight.reports.live import Live
+from overnight.scheduler.commits import trailers
+from overnight.spec_source import Edit, remember
 from overnight.steer.changes import used_ids
-from overnight.steer.spec_source import Edit, remember
-from sandbox.disk import save
-from sandbox.errors import BadInput
-from sandbox.git import Entry, Git
+from overnight.wiring import banner, open_branch, open_workshop, start_session
+from overnight.workspace import Workspace
+from repository.base_branch import find_rewrite
+from repository.branch import Branch
+from repository.change import Change
+from repository.disk import save
+from repository.errors import BadInput
+from repository.features import Feature, FeatureList
+from repository.git import Git, TreeEntry
+from repository.progress import ProgressEntry, SessionStats
+from repository.proofs import proof_path
+from repository.rebuild import rebuild
+from repository.snapshot import Snapshot
+from repository.text import clip, line
+from repository.three_way_merge import merge_lists
 
 VERBS = "Add", "Reopen", "Retire"
 
@@ -39,7 +39,7 @@ class Proposal(BaseModel):
     after: FeatureList
     summary: str = ""
     model: str = ""
-    figures: Figures | None = None
+    figures: SessionStats | None = None
 
     def text(self) -> str:
         rows = [
@@ -60,7 +60,7 @@ def differences(before: FeatureList, after: FeatureList) -> list[tuple[str, Feat
     ]
 
 
-def with_spec(tip: Project, edit: Edit | None) -> Project:
+def with_spec(tip: Snapshot, edit: Edit | None) -> Snapshot:
     """The project with the new spec, in a commit on no branch."""
     git, path = tip.git, tip.layout.spec
     if not edit:
@@ -69,54 +69,60 @@ def with_spec(tip: Project, edit: Edit | None) -> Project:
         return tip
     # The checkout's own copy is stored as `git add` would store it, so that it is clean afterwards.
     own = edit.path == git.root / path
-    entry = Entry("100644", git("hash-object", "-w", "--", path)) if own else git.store(edit.text.encode())
-    return Project(git, git.commit(git.edit(tip.commit, {path: entry}), [tip.commit], "The new spec"))
+    entry = (
+        TreeEntry("100644", git("hash-object", "-w", "--", path)) if own else git.store(edit.text.encode())
+    )
+    return Snapshot(git, git.commit(git.edit(tip.commit, {path: entry}), [tip.commit], "The new spec"))
 
 
-async def propose(home: Home, seed: Project, live: Live) -> Proposal | Failure:
+async def propose(workspace: Workspace, seed: Snapshot, live: Live) -> Proposal | PlanningFailure:
     """One that was shown and not yet answered is given again, so that `--yes` applies what was read."""
-    git, settings, blob = home.git, home.settings, seed.files[seed.layout.spec].id
+    git, settings, blob = workspace.git, workspace.settings, seed.files[seed.layout.spec].id
     if (shown := _shown(git)) and (shown.spec, shown.before.planned_spec) == (blob, seed.listed.planned_spec):
         return shown
     revision = Revision(seed.listed, seed.spec, used_ids(seed))
     proposal = Proposal(spec=blob, before=seed.listed, after=seed.listed)
     if revision.changed:
-        seed = _on_current_base(home, seed)
-        async with open_workshop(git, settings, Purse(settings.budget.run_usd), live.event) as shop:
+        seed = _on_current_base(workspace, seed)
+        async with open_workshop(git, settings, RunBudget(settings.budget.run_usd), live.event) as shop:
             live.say(banner(shop))
-            crew = start_session(shop, "Replan", settings.budget.session)
-            said = await replan(shop.gate, crew, settings.effort.plan, seed, revision)
-            crew.trace.add("end", result="failed" if isinstance(said, Failure) else "planned")
-            if isinstance(said, Failure):
+            agents = start_session(shop, "Replan", settings.budget.session)
+            said = await replan(shop.gate, agents, settings.effort.plan, seed, revision)
+            agents.trace.add("end", result="failed" if isinstance(said, PlanningFailure) else "planned")
+            if isinstance(said, PlanningFailure):
                 return said
             proposal.summary, proposal.model = clip(said, 4000), shop.models.default
-            proposal.figures = figures(crew.trace.session, crew.meter.spend)
+            proposal.figures = session_stats(agents.trace.session, agents.budget.spend)
     proposal.after = seed.listed.with_features(revision.result).planned_from(blob, seed.spec)
     save(_file(git), proposal.model_dump_json())
     return proposal
 
 
-def _on_current_base(home: Home, seed: Project) -> Project:
+def _on_current_base(workspace: Workspace, seed: Snapshot) -> Snapshot:
     """The seed, without what a person has removed from the base by rewriting it."""
-    git, base, path = home.git, home.settings.base, seed.layout.spec
-    if not base or not find_rewrite(home.tip(), home.branch, base):
+    git, base, path = workspace.git, workspace.settings.base, seed.layout.spec
+    if not base or not find_rewrite(workspace.tip(), workspace.branch, base):
         return seed
-    rebuild(open_branch(home), base)
-    tip = home.tip().commit
-    return Project(git, git.commit(git.edit(tip, {path: seed.files[path]}), [tip], "The new spec"))
+    rebuild(open_branch(workspace), base)
+    tip = workspace.tip().commit
+    return Snapshot(git, git.commit(git.edit(tip, {path: seed.files[path]}), [tip], "The new spec"))
 
 
 def forget(git: Git) -> None:
     _file(git).unlink(missing_ok=True)
 
 
-def apply(home: Home, branch: Branch, start: Project, proposal: Proposal, edit: Edit | None) -> None:
-    git, path = home.git, start.layout.spec
+def apply(
+    workspace: Workspace, branch: Branch, start: Snapshot, proposal: Proposal, edit: Edit | None
+) -> None:
+    git, path = workspace.git, start.layout.spec
 
-    def decide(tip: Project) -> Change:
+    def decide(tip: Snapshot) -> Change:
         if tip.files.get(path) != start.files.get(path):
-            raise BadInput(f"{path} has changed on {home.branch} meanwhile. Run `overnight replan` again.")
-        return _change(tip, proposal, home.settings.effort.plan)
+            raise BadInput(
+                f"{path} has changed on {workspace.branch} meanwhile. Run `overnight replan` again."
+            )
+        return _change(tip, proposal, workspace.settings.effort.plan)
 
     if edit and edit.path == git.root / path and git.ask("symbolic-ref", "--quiet", "HEAD") == branch.ref:
         # Git moves a checkout over an edited file only if the index holds the new text already.
@@ -127,7 +133,7 @@ def apply(home: Home, branch: Branch, start: Project, proposal: Proposal, edit: 
         remember(git, edit.path, edit.text)
 
 
-def _change(tip: Project, proposal: Proposal, effort: str) -> Change:
+def _change(tip: Snapshot, proposal: Proposal, effort: str) -> Change:
     """A run or a person may have changed the list since the proposal was made."""
     merged = merge_lists(proposal.before, proposal.after, tip.listed)
     found = differences(tip.listed, merged)
@@ -135,9 +141,9 @@ def _change(tip: Project, proposal: Proposal, effort: str) -> Change:
     merged = merged.with_features([f.reopened() if f.id in reopened else f for f in merged.features])
     counts = [f"{verb.lower()} {n}" for verb in VERBS if (n := sum(verb == each for each, _ in found))]
     title = f"Replan: {', '.join(counts) or 'no feature changes'}"
-    notes = [Note(what="planned", title=title, text=proposal.summary, figures=proposal.figures)]
-    files: dict[str, Entry | str | None] = {
-        tip.layout.spec: Entry("100644", proposal.spec),
+    notes = [ProgressEntry(what="planned", title=title, text=proposal.summary, figures=proposal.figures)]
+    files: dict[str, TreeEntry | str | None] = {
+        tip.layout.spec: TreeEntry("100644", proposal.spec),
         tip.layout.features: merged.text(),
     }
     for verb, feature in found:
@@ -145,10 +151,10 @@ def _change(tip: Project, proposal: Proposal, effort: str) -> Change:
             text = (
                 f"The spec has changed. The test case was: {clip(tip.features[feature.id].test_case, 2000)}"
             )
-            notes.append(Note(feature=feature.id, what="reopened", title=feature.name, text=text))
+            notes.append(ProgressEntry(feature=feature.id, what="reopened", title=feature.name, text=text))
         elif verb == "Retire":
             text = "Retired: the spec no longer asks for it."
-            notes.append(Note(feature=feature.id, what="steered", title=feature.name, text=text))
+            notes.append(ProgressEntry(feature=feature.id, what="steered", title=feature.name, text=text))
             files[proof_path(feature.id)] = None
     rows = "\n".join(f"{verb} {feature.id}: {line(feature.name)}" for verb, feature in found)
     spent = trailers(proposal.figures, proposal.model, effort) if proposal.figures else []

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from gate.errors import MissingEvidence
 from gate.gate import Gate, setup_failure
-from gate.judge import Demands, not_passed
-from gate.project import Project
+from gate.judge import GatePlan, not_passed
 from gate.testing import TestRun
+from repository.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
 class Breakage:
-    before: Project
-    culprit: Project
+    before: Snapshot
+    culprit: Snapshot
     tests: list[str]
     run: TestRun
 
@@ -22,10 +22,10 @@ class Suite:
         self.gate = gate
         self._runs: dict[str, TestRun] = {}
 
-    async def lost(self, project: Project, tests: list[str]) -> tuple[list[str], TestRun]:
+    async def lost(self, project: Snapshot, tests: list[str]) -> tuple[list[str], TestRun]:
         """Those of these tests that don't pass there, even when tried again, and the suite's run."""
         if project.content not in self._runs:
-            evidence = await self.gate.gather(project, Demands(checks={}, suite=tests))
+            evidence = await self.gate.gather(project, GatePlan(checks={}, suite=tests))
             if evidence.timeout:
                 raise MissingEvidence(evidence.timeout.text, evidence.timeout.output)
             if not (ran := evidence.suite):
@@ -34,7 +34,7 @@ class Suite:
         run = self._runs[project.content]
         return sorted(not_passed(tests, run)), run
 
-    async def bisect(self, commits: list[Project], tests: list[str]) -> Breakage:
+    async def bisect(self, commits: list[Snapshot], tests: list[str]) -> Breakage:
         """All these tests pass on the first commit, and some don't on the last."""
         good, bad = 0, len(commits) - 1
         while bad - good > 1:

@@ -5,19 +5,19 @@ from typing import NamedTuple
 from weakref import WeakSet
 
 from coding_agent.gardener import Chore, Findings, look_around
-from coding_agent.job import figures
-from gate.features import Feature, next_id
-from gate.progress import Note
-from gate.project import Project
-from gate.records import Change
-from gate.text import line
-from harness.agent import Ending
-from overnight.equipment import start_session
-from overnight.queue.commits import trailers
-from overnight.run.dispatch import Run, Scope
+from coding_agent.job import session_stats
+from harness.agent import TurnResult
+from overnight.format import counted, dollars
+from overnight.scheduler.commits import trailers
+from overnight.scheduler.scheduler import Run, Scope
 from overnight.steer.changes import used_ids
-from overnight.words import counted, dollars
-from sandbox.errors import BadInput, MachineFault
+from overnight.wiring import start_session
+from repository.change import Change
+from repository.errors import BadInput, InfrastructureError
+from repository.features import Feature, next_id
+from repository.progress import ProgressEntry
+from repository.snapshot import Snapshot
+from repository.text import line
 
 TRAILER = "Garden"
 """On a visit's commit. Its value is the commit that the visit saw."""
@@ -68,7 +68,7 @@ async def by_hand(run: Run) -> None:
     run.scope = Scope(features=tuple(id for id in ours if id not in tip.passing))
 
 
-def last_visit(tip: Project) -> LastVisit:
+def last_visit(tip: Snapshot) -> LastVisit:
     git = tip.git
     rows = git("log", f"--grep=^{TRAILER}: ", f"--format=%H %(trailers:key={TRAILER},valueonly)", tip.commit)
     visit, saw = next((row for row in map(str.split, rows.split("\n")) if len(row) == 2), (None, None))
@@ -81,21 +81,21 @@ def last_visit(tip: Project) -> LastVisit:
     return LastVisit(saw, len(commits), sum(tip.features[id].kind != "chore" for id in landed))
 
 
-async def _visit(run: Run, tip: Project, last: LastVisit) -> Findings:
+async def _visit(run: Run, tip: Snapshot, last: LastVisit) -> Findings:
     shop = run.shop
-    crew = start_session(shop, "Garden", run.settings.budget.session)
-    run.summary.sessions.append(session := crew.trace.session)
+    agents = start_session(shop, "Garden", run.settings.budget.session)
+    run.summary.sessions.append(session := agents.trace.session)
     try:
-        found = await look_around(shop, crew, tip, last.saw)
-    except (MachineFault, OSError) as error:
-        found = Findings([], Ending(kind="fault", text=str(error)))
+        found = await look_around(shop, agents, tip, last.saw)
+    except (InfrastructureError, OSError) as error:
+        found = Findings([], TurnResult(kind="fault", text=str(error)))
     ending, redact = found.cut_short, shop.gate.secrets.redact
-    taken, broke_off = figures(session, crew.meter.spend), bool(ending and ending.resumable)
+    taken, broke_off = session_stats(session, agents.budget.spend), bool(ending and ending.resumable)
     remark = redact(f"The visit was cut short: {line(ending.text)}") if ending else ""
     filed = f"{counted(len(found.chores), 'chore') if found.chores else 'nothing'} filed"
     result = f"Garden: {filed}"
 
-    def record(now: Project) -> Change:
+    def record(now: Snapshot) -> Change:
         listed = list(now.features.values())
         chores = _as_features(found.chores, now, redact)
         # Ahead of what is still to be built, which would copy the mess.
@@ -106,18 +106,18 @@ async def _visit(run: Run, tip: Project, last: LastVisit) -> Findings:
             f"Visit the garden: {filed}",
             body,
             [*seen, *trailers(taken, shop.models.default, shop.options.effort.execute)],
-            [Note(what="planned", title=result, text=body, figures=taken)],
+            [ProgressEntry(what="planned", title=result, text=body, figures=taken)],
             [*listed[:at], *chores, *listed[at:]] if chores else None,
         )
 
     if taken.steps:
         run.branch.record(record)
-    crew.trace.add("end", result="visited", text=remark or result, failed=broke_off)
+    agents.trace.add("end", result="visited", text=remark or result, failed=broke_off)
     run.notice(f"{result} ({dollars(taken.cost_usd)}). {remark}".strip())
     return found
 
 
-def _as_features(chores: list[Chore], project: Project, redact: Callable[[str], str]) -> list[Feature]:
+def _as_features(chores: list[Chore], project: Snapshot, redact: Callable[[str], str]) -> list[Feature]:
     taken, features = used_ids(project), []
     for chore in chores:
         taken.append(id := next_id(taken))

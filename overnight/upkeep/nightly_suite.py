@@ -2,29 +2,30 @@
 
 from dataclasses import replace
 
-from gate.features import Feature, next_id, without
-from gate.merging import combine
-from gate.progress import Note
-from gate.project import Project
-from gate.proofs import proof_path
-from gate.records import Change, replacing
+from gate.checks import checks_of
 from gate.released import excused, released_by_landing
-from gate.text import few
-from harness.digest import digest
-from overnight.run.dispatch import Run
+from harness.condense import condense_output
+from overnight.scheduler.scheduler import Run
 from overnight.steer.changes import used_ids
 from overnight.upkeep.bisection import Breakage, Suite
+from repository.change import Change, replacing
+from repository.features import Feature, next_id, without
+from repository.progress import ProgressEntry
+from repository.proofs import proof_path
+from repository.snapshot import Snapshot
+from repository.text import few
+from repository.three_way_merge import merge_trees
 
 CHECKED = "refs/overnight/suite"
 """The newest commit that the suite has been held against. A run that is cut short leaves it behind."""
 
 
-async def check_suite(run: Run, start: Project) -> None:
+async def check_suite(run: Run, start: Snapshot) -> None:
     git, tip = run.shop.git, run.branch.tip()
-    if not (tip.checks.suite and tip.checks.suite_nightly):
+    if not (checks_of(tip).suite and checks_of(tip).suite_nightly):
         return
     marked = git.resolve(CHECKED)
-    base = Project.at(git, marked) if marked and git.contains(tip.commit, marked) else start
+    base = Snapshot.at(git, marked) if marked and git.contains(tip.commit, marked) else start
     git("update-ref", CHECKED, base.commit)
     if _features(tip, f"{base.commit}..{tip.commit}") and tip.content != base.content:
         run.say("Running the project's own suite.")
@@ -38,13 +39,13 @@ async def check_suite(run: Run, start: Project) -> None:
     git("update-ref", CHECKED, tip.commit)
 
 
-def _features(tip: Project, *span: str) -> list[str]:
+def _features(tip: Snapshot, *span: str) -> list[str]:
     return tip.git("log", "--first-parent", "--format=%(trailers:key=Feature,valueonly)", *span).split()
 
 
-def _history(base: Project, tip: Project) -> list[Project]:
+def _history(base: Snapshot, tip: Snapshot) -> list[Snapshot]:
     commits = tip.git("rev-list", "--first-parent", "--reverse", tip.commit, f"^{base.commit}").split()
-    return [base, *(Project(tip.git, commit) for commit in commits)]
+    return [base, *(Snapshot(tip.git, commit) for commit in commits)]
 
 
 async def _mend(run: Run, suite: Suite, found: Breakage) -> bool:
@@ -82,17 +83,17 @@ def _file_repair(run: Run, found: Breakage, id: str) -> str:
     goal = f"These tests of the project's own suite pass again, unweakened: {few(found.tests, 30)}."
     notes = (
         f"Commit {found.culprit.commit[:12]} broke them. The gate does not run the suite, so run them "
-        f"yourself. `{found.culprit.checks.suite}` printed:\n{digest(found.run.output, 3000)}"
+        f"yourself. `{checks_of(found.culprit).suite}` printed:\n{condense_output(found.run.output, 3000)}"
     )
 
-    def filed(tip: Project) -> str | None:
+    def filed(tip: Snapshot) -> str | None:
         return next((f.id for f in tip.features.values() if f.name == name and not f.passes), None)
 
-    def decide(tip: Project) -> Change | None:
+    def decide(tip: Snapshot) -> Change | None:
         if filed(tip):
             return None
         chore = Feature(id=next_id(used_ids(tip)), name=name, test_case=goal, kind="chore")
-        note = Note(feature=chore.id, what="planned", title=name, text=goal)
+        note = ProgressEntry(feature=chore.id, what="planned", title=name, text=goal)
         listed = replacing(tip, chore.but(notes=run.branch.secrets.redact(notes)))
         return Change(f"Add {chore.id}: {name}", goal, notes=[note], features=listed)
 
@@ -101,29 +102,33 @@ def _file_repair(run: Run, found: Breakage, id: str) -> str:
 
 async def _revert(run: Run, suite: Suite, found: Breakage, id: str, chore: str) -> bool:
     """Take the feature's code out, and that of a repair that did not help. What else breaks is reopened."""
-    git, branch, tip = run.shop.git, run.branch, await run.queue.keeper.settle()
+    git, branch, tip = run.shop.git, run.branch, await run.queue.auditor.reconcile()
     undone, since = tip, f"{found.culprit.commit}..{tip.commit}"
     repairs = git("rev-list", "--first-parent", f"--grep=^Feature: {chore}$", since).split()
     for commit in [*repairs, found.culprit.commit]:
         parent = git("rev-parse", f"{commit}^")
         code = {path: e for path, e in git.changes(commit, parent).items() if not tip.layout.is_record(path)}
-        tree, _ = combine(git, commit, git.commit(git.edit(commit, code), [commit], "Undone"), undone.commit)
-        undone = Project(git, git.commit(tree, [tip.commit], "Reverted"))
+        tree, _ = merge_trees(
+            git, commit, git.commit(git.edit(commit, code), [commit], "Undone"), undone.commit
+        )
+        undone = Snapshot(git, git.commit(tree, [tip.commit], "Reverted"))
     if id not in tip.features or (await suite.lost(undone, found.tests))[0]:
         return False
     why = f"It was reverted, as it broke these tests of the project's own suite: {few(found.tests)}."
     feature = tip.features[id].but(passes=False, blocked=why)
-    text = f"{why}\nIts work was commit {found.culprit.commit[:12]}.\n{digest(found.run.output, 1500)}"
+    text = (
+        f"{why}\nIts work was commit {found.culprit.commit[:12]}.\n{condense_output(found.run.output, 1500)}"
+    )
     change = Change(
         f"Revert {id}: {feature.name}",
         why,
-        notes=[Note(feature=id, what="reopened", title=feature.name, text=text)],
+        notes=[ProgressEntry(feature=id, what="reopened", title=feature.name, text=text)],
         features=without(replacing(tip, feature), {chore} & tip.features.keys()),
         files={**git.changes(tip.commit, undone.commit), proof_path(id): None, proof_path(chore): None},
     )
     branch.stage(tip, reverted := branch.commit(tip, change))
     if not git.contains(branch.tip().commit, reverted.commit):
         return await _revert(run, suite, found, id, chore)
-    await run.queue.keeper.settle()
+    await run.queue.auditor.reconcile()
     run.summary.landed = [item for item in run.summary.landed if item.id not in (id, chore)]
     return True

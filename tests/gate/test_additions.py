@@ -4,7 +4,7 @@ import pytest
 
 from gate.additions import rewritten_data, rewritten_inline_tests, rewritten_source
 from gate.checks import Checks
-from gate.testfiles import Kind, kind_of
+from gate.testfiles import FileKind, kind_of
 
 PYTHON = """import pytest
 from shop import total
@@ -179,10 +179,13 @@ def test_code_that_is_nested_too_deeply_is_compared_by_its_lines():
 @pytest.mark.parametrize(
     ("kind", "paths"),
     [
-        (Kind.TEST, "src/a.test.ts pkg/a_test.go lib/test_a.py own/a.sh test/a.js src/main/CartTest.java"),
-        (Kind.HELPER, "conftest.py tests/helpers.py packages/a/test/utils.ts"),
-        (Kind.SNAPSHOT, "src/__snapshots__/a.ts.snap cmd/help.golden src/snapshots/a.txt expected.txt"),
-        (Kind.DATA, "pkg/testdata/a.go src/fixtures/a.json own/words tests/data/a.csv"),
+        (
+            FileKind.TEST,
+            "src/a.test.ts pkg/a_test.go lib/test_a.py own/a.sh test/a.js src/main/CartTest.java",
+        ),
+        (FileKind.HELPER, "conftest.py tests/helpers.py packages/a/test/utils.ts"),
+        (FileKind.SNAPSHOT, "src/__snapshots__/a.ts.snap cmd/help.golden src/snapshots/a.txt expected.txt"),
+        (FileKind.DATA, "pkg/testdata/a.go src/fixtures/a.json own/words tests/data/a.csv"),
         (None, "src/contest.py app/snapshots/model.py app/fixtures/views.py docs/snapshots.md latest.js"),
     ],
 )

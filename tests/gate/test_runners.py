@@ -15,9 +15,9 @@ from gate import junit
 from gate.presets import PRESETS
 from gate.runner import FIELDS, Runner
 from gate.testing import run_canary, run_suite, run_tests
-from sandbox.git import Git
+from repository.git import Git
 from sandbox.options import SandboxOptions
-from sandbox.pool import Sandboxes
+from sandbox.pool import SandboxPool
 from tests.components import need
 from tests.gate.samples import SAMPLES
 
@@ -87,7 +87,7 @@ async def sandbox(folder, files, programs):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", PATH)
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
-        async with Sandboxes(git, SandboxOptions(), SECONDS) as pool, pool.open(git.resolve("HEAD")) as box:
+        async with SandboxPool(git, SandboxOptions(), SECONDS) as pool, pool.open(git.resolve("HEAD")) as box:
             yield box
 
 

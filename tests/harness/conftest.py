@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
+from repository.git import Git
 from sandbox import bubblewrap
-from sandbox.git import Git
 from sandbox.options import SandboxOptions
-from sandbox.pool import Sandboxes
+from sandbox.pool import SandboxPool
 from tests.harness.rig import Rig
 from tests.model_server import ModelServer
 from tests.toy import EMPTY_TREE
@@ -20,7 +20,7 @@ async def box(tmp_path, monkeypatch):
     git = Git.find(tmp_path / "shop")
     commit = git.commit(git.edit(EMPTY_TREE, {"README.md": "A shop.\n", "init.sh": "true\n"}), [], "Start")
     options = SandboxOptions(sandbox="worktree" if bubblewrap.obstacle() else "bubblewrap")
-    async with Sandboxes(git, options, 60) as sandboxes, sandboxes.open(commit) as box:
+    async with SandboxPool(git, options, 60) as sandboxes, sandboxes.open(commit) as box:
         yield box
 
 

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack
 
 from harness.agent import Agent
-from harness.budget import Meter, Purse
+from harness.budget import RunBudget, SessionBudget
 from harness.equip import equip
 from harness.models import ModelOptions, Models
 from harness.options import Extensions, Limits
@@ -49,7 +49,7 @@ class Rig:
         briefing=BRIEFING,
         tools=(),
         extensions=None,
-        purse=None,
+        run_budget=None,
         **limits,
     ):
         """`script` is one function, or answers to give in turn."""
@@ -58,13 +58,13 @@ class Rig:
         options = ModelOptions(model=PROVIDERS[provider], fallback_model=fallback, base_url=url)
         models = Models(options, token_cap=False)
         self.stack.push_async_callback(models.close)
-        self.meter = Meter(Limits(**limits), purse or Purse(100, None))
-        shared = {"meter": self.meter, "trace": self.trace}
+        self.budget = SessionBudget(Limits(**limits), run_budget or RunBudget(100, None))
+        shared = {"meter": self.budget, "trace": self.trace}
         extensions = Extensions(**extensions or {})
         standard, hooks = await self.stack.enter_async_context(
             equip(
                 self.box,
-                limits=self.meter.limits,
+                limits=self.budget.limits,
                 extensions=extensions,
                 explore_model=models.get(),
                 **shared,

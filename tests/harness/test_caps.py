@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.budget import Purse
+from harness.budget import RunBudget
 from tests.harness.rig import bash, turn
 from tests.model_server import cut, overloaded, rate_limited, say, stop, tokens
 
@@ -15,22 +15,22 @@ ONE_DOLLAR = tokens(input=250_000, cache_read=0, cache_write=0, output=1)
     ids=["cut", "too long", "overflow"],
 )
 async def test_nothing_follows_an_answer_that_spends_the_runs_budget(rig, answer):
-    run = Purse(0.5)
-    ending = await turn(await rig.agent(answer + ONE_DOLLAR, purse=run))
+    run = RunBudget(0.5)
+    ending = await turn(await rig.agent(answer + ONE_DOLLAR, run_budget=run))
     assert (ending.kind, len(rig.requests), run.spent) == ("paused", 1, pytest.approx(1, abs=0.01))
 
 
 async def test_a_summary_that_is_cut_is_not_asked_for_again_beyond_the_budget(rig):
     answers = bash("true") + ONE_DOLLAR, say("The state so far.") + ONE_DOLLAR + cut()
-    ending = await turn(await rig.agent(*answers, purse=Purse(1.5)))
+    ending = await turn(await rig.agent(*answers, run_budget=RunBudget(1.5)))
     assert (ending.kind, len(rig.requests)) == ("paused", 2)
 
 
 @pytest.mark.parametrize("failure", [overloaded(), rate_limited(0.01)], ids=["overload", "rate limit"])
 async def test_no_retry_follows_a_wait_in_which_another_job_spent_the_budget(rig, failure):
-    run = Purse(1)
-    agent = await rig.agent(failure, say("Done."), purse=run)
-    rig.meter.excuse = lambda seconds: run.charge(1)
+    run = RunBudget(1)
+    agent = await rig.agent(failure, say("Done."), run_budget=run)
+    rig.budget.excuse = lambda seconds: run.charge(1)
     assert ((await turn(agent)).kind, len(rig.requests)) == ("paused", 1)
 
 
@@ -40,4 +40,4 @@ async def test_failed_requests_stop_a_session_at_its_cap_but_are_not_held_agains
     assert (ending.kind, len(rig.requests)) == ("fault", 2)
 
     ending = await turn(await rig.agent(say("Done."), session_usd=1.5))
-    assert (ending.kind, rig.meter.spend.cost_usd) == ("done", pytest.approx(1.6, abs=0.05))
+    assert (ending.kind, rig.budget.spend.cost_usd) == ("done", pytest.approx(1.6, abs=0.05))

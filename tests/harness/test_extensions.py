@@ -116,8 +116,8 @@ async def test_explorers_only_read_and_return_their_conclusions_at_the_sessions_
     assert rig.requests[1].tools == ["search", "read"]
     assert rig.requests[-1].results == ["Found README.md:1:A shop.", "Found README.md"]
     assert not await rig.exists("made")
-    spent = rig.meter.spend
+    spent = rig.budget.spend
     assert spent.by_phase["explore"] > 0
 
     await rig.agent(say("Done."))
-    assert rig.meter.spend.by_phase == pytest.approx(spent.by_phase)
+    assert rig.budget.spend.by_phase == pytest.approx(spent.by_phase)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox.textfiles import rewrite
+from repository.textfiles import rewrite
 from tests.harness.test_tools import use as use
 
 BOM = b"\xef\xbb\xbf"

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from harness.budget import Purse
+from harness.budget import RunBudget
 from tests.harness.rig import bash, turn
 from tests.model_server import bad_key, billing, error, rate_limited, say, tokens
 
@@ -27,15 +27,15 @@ async def test_the_agent_is_told_once_near_a_limit_and_stopped_at_it(rig, limits
 
 
 async def test_an_empty_purse_pauses_the_turn_until_another_night(rig):
-    run = Purse(0.25, None)
-    ending = await turn(await rig.agent(busy, purse=Purse(9, None, run)))
+    run = RunBudget(0.25, None)
+    ending = await turn(await rig.agent(busy, run_budget=RunBudget(9, None, run)))
     assert (ending.kind, len(rig.requests), run.spent) == ("paused", 3, pytest.approx(0.3, abs=1e-4))
 
     ending = await turn(
         await rig.agent(say("Done.") + tokens(input=1, cache_read=0, cache_write=0, output=500))
     )
     assert (ending.kind, rig.requests[-1].step) == ("done", 3)
-    assert (rig.meter.spend.cost_usd, rig.meter.purse.spent) == pytest.approx((0.31, 0.01), abs=1e-4)
+    assert (rig.budget.spend.cost_usd, rig.budget.run_budget.spent) == pytest.approx((0.31, 0.01), abs=1e-4)
 
 
 async def test_a_command_in_flight_is_cut_at_the_sessions_time(rig):
@@ -47,7 +47,7 @@ async def test_a_command_in_flight_is_cut_at_the_sessions_time(rig):
 
 async def test_a_request_in_flight_is_cut_at_the_runs_time(rig):
     agent = await rig.agent(say("Too late."))
-    rig.server.delay, rig.meter.purse.until = 500, time.time() + 0.5
+    rig.server.delay, rig.budget.run_budget.until = 500, time.time() + 0.5
     assert (await turn(agent)).kind == "paused"
 
 
@@ -65,7 +65,7 @@ async def test_the_machines_sleep_uses_none_of_the_sessions_time(rig, monkeypatc
         return say("Done.") if request.step else bash("true")
 
     assert (await turn(await rig.agent(script))).kind == "done"
-    assert rig.meter.spend.seconds < 3600
+    assert rig.budget.spend.seconds < 3600
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,12 @@ async def test_phases_share_one_conversation_and_its_cache(rig, provider):
     assert (plan.kind, plan.text, built.kind, built.text) == ("done", "The plan.", "done", "Built.")
     assert [each.heading for each in rig.requests] == ["Plan F001"] * 2 + ["Execute F001"] * 2
     assert rig.results == ["one", "two"]
-    assert rig.meter.spend.steps == 4
+    assert rig.budget.spend.steps == 4
     if provider != "chat":
         assert [each.effort for each in rig.requests] == ["xhigh", "xhigh", "high", "high"]
         assert not any(each.cache_miss for each in rig.requests)
-        assert sum(rig.meter.spend.by_phase.values()) == pytest.approx(rig.meter.purse.spent)
-        assert rig.meter.spend.by_phase["execute"] > 0
+        assert sum(rig.budget.spend.by_phase.values()) == pytest.approx(rig.budget.run_budget.spent)
+        assert rig.budget.spend.by_phase["execute"] > 0
 
 
 async def test_every_step_is_traced_under_its_parent(rig):
@@ -38,8 +38,8 @@ async def test_every_step_is_traced_under_its_parent(rig):
     assert (tool.parent, tool.step, tool.failed) == (first.span, 1, True)
     assert (tool.call.arguments, tool.result) == ({"command": "echo hi; false"}, "hi\n[Exit status 1]")
     assert (last.step, last.text) == (2, "Done.")
-    assert first.cost_usd + last.cost_usd == pytest.approx(rig.meter.spend.cost_usd)
-    assert first.tokens + last.tokens == rig.meter.spend.tokens
+    assert first.cost_usd + last.cost_usd == pytest.approx(rig.budget.spend.cost_usd)
+    assert first.tokens + last.tokens == rig.budget.spend.tokens
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 from tests.harness.rig import turn
 from tests.model_server import call, say
 
@@ -44,7 +44,7 @@ async def test_a_server_that_dies_gives_errors_and_the_agent_goes_on(rig):
     [(["no-such-program"], "No such file"), (["sh", "-c", "echo bad token >&2"], "bad token")],
 )
 async def test_a_server_that_does_not_start_is_the_machines_fault(rig, command, why):
-    with pytest.raises(MachineFault, match=f"(?s)shop did not start.*{why}"):
+    with pytest.raises(InfrastructureError, match=f"(?s)shop did not start.*{why}"):
         await rig.agent(say("Done."), extensions={"mcp": {"shop": {"command": command}}})
 
 

@@ -14,4 +14,4 @@ async def test_a_request_that_fails_uses_none_of_the_session_s_minutes(rig):
     agent = await rig.agent(fail_slowly)
     began = time.monotonic()
     assert (await turn(agent)).kind == "fault"
-    assert agent.meter.spend.seconds <= time.monotonic() - began - 0.5
+    assert agent.budget.spend.seconds <= time.monotonic() - began - 0.5

@@ -38,8 +38,8 @@ async def test_a_journal_cut_anywhere_resumes_and_repeats_no_command(rig, provid
             if f"echo {phase}".encode() in kept:
                 assert not any(result.startswith(phase) for result in rig.results[traced:])
     assert len(rig.requests) == asked, "finished turns cost no request"
-    assert rig.meter.spend.steps == 4
-    assert rig.meter.purse.spent == 0
+    assert rig.budget.spend.steps == 4
+    assert rig.budget.run_budget.spent == 0
 
 
 async def test_a_command_in_flight_is_reported_and_not_repeated(rig, tmp_path):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from harness.options import Limits
 from harness.tools.standard import standard_tools
 from harness.tools.tool import schema_of
-from sandbox.git import decode
+from repository.git import decode
 from tests.components import need
 
 

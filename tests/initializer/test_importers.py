@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from gate.features import FeatureList
 from initializer.importers import CLAIMED, import_features
-from sandbox.errors import BadInput
+from repository.errors import BadInput
+from repository.features import FeatureList
 
 QUICKSTART = [
     {"category": "functional", "description": "登录 works", "steps": ["Open /", "Log in"], "passes": True},

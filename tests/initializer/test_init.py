@@ -2,8 +2,8 @@
 
 import json
 
+from tests.existing import state
 from tests.model_server import call
-from tests.steering.rig import state
 from tests.toy import Shell, feature, write
 
 SPEC = "# Numbers\n\n## Small\n\nOne.\n\n## Large\n\nTwo.\n\n## Why\n\nFor fun.\n"

@@ -13,7 +13,7 @@ import pytest
 from harness.messages import Reply
 from harness.models import ModelOptions, Models
 from harness.prices import Pricing, find_listed
-from tests.providers.talk import Talk
+from tests.harness.providers.talk import Talk
 
 MODELS = {
     "anthropic": os.environ.get("LIVE_ANTHROPIC", "claude-sonnet-5-6"),

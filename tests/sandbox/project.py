@@ -6,9 +6,9 @@ import subprocess
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from sandbox.git import Git
+from repository.git import Git
 from sandbox.options import SandboxOptions
-from sandbox.pool import Sandboxes
+from sandbox.pool import SandboxPool
 
 
 class Project:
@@ -35,7 +35,7 @@ class Project:
         return self.head
 
     def sandboxes(self):
-        return Sandboxes(self.git, SandboxOptions(**self.settings), self.setup_seconds)
+        return SandboxPool(self.git, SandboxOptions(**self.settings), self.setup_seconds)
 
     @asynccontextmanager
     async def open(self, commit=None, **options):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.errors import MachineFault
-from sandbox.git import Entry, Git
+from repository.errors import InfrastructureError
+from repository.git import Git, TreeEntry
 from tests.sandbox.project import Project, out
 from tests.toy import EMPTY_TREE
 
@@ -22,7 +22,7 @@ async def test_a_snapshot_keeps_what_is_tracked_as_it_is(wrapped):
     wrapped.commit({"kept.out": "1", ".gitattributes": attributes, "big.bin": POINTER, "run.bat": "a\n"})
     git = wrapped.git
     commit = git.commit(
-        git.edit(wrapped.head, {"vendor/sub": Entry("160000", "1" * 40)}), [], "With a submodule"
+        git.edit(wrapped.head, {"vendor/sub": TreeEntry("160000", "1" * 40)}), [], "With a submodule"
     )
     async with wrapped.open(commit) as box:
         assert await box.snapshot() == git.tree(commit)
@@ -174,7 +174,7 @@ async def test_a_kept_checkout_is_nobody_elses_until_it_is_discarded(wrapped):
     async with wrapped.sandboxes() as pool:
         async with pool.open(first, keep="a") as box:
             await box.write("new", b"mine")
-            with pytest.raises(MachineFault, match="in use"):
+            with pytest.raises(InfrastructureError, match="in use"):
                 await pool.open(first, keep="a").__aenter__()
         async with pool.open(first) as box:
             assert await box.snapshot() == wrapped.git.tree(first)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.errors import BadInput, MachineFault
+from repository.errors import BadInput, InfrastructureError
 from sandbox.options import Service
 from tests.components import need
 from tests.sandbox.project import alive, eventually, fails, out, sleeper
@@ -165,7 +165,7 @@ async def test_an_image_is_built_from_a_dockerfile_that_gets_no_files(contained)
     with pytest.raises(BadInput, match="COPY"):
         await contained.sandboxes().__aenter__()
     contained.commit({"Dockerfile": f"FROM {base}\nRUN rm /usr/bin/python3\n"})
-    with pytest.raises(MachineFault, match="python3"):
+    with pytest.raises(InfrastructureError, match="python3"):
         async with contained.open():
             pass
 

@@ -11,7 +11,7 @@ import tracemalloc
 
 import pytest
 
-from sandbox.errors import MachineFault
+from repository.errors import InfrastructureError
 from sandbox.options import Service
 from tests.sandbox.project import alive, eventually, fails, out, sleeper
 
@@ -160,7 +160,7 @@ async def test_services_start_once_outlive_the_shell_and_show_why_they_failed(bo
 KILLED = """
 import asyncio, json, sys
 from pathlib import Path
-from sandbox.git import Git
+from repository.git import Git
 from sandbox.options import SandboxOptions
 from sandbox.pool import Sandboxes
 
@@ -207,6 +207,6 @@ async def test_leaving_the_pool_stops_sandboxes_that_are_still_open(anywhere):
         assert not await fails(box, f"{job} &")
         await eventually(lambda: alive(job))
     assert not alive(job)
-    with pytest.raises(MachineFault):
+    with pytest.raises(InfrastructureError):
         await box.run("true", 5)
     await opening.__aexit__(None, None, None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox import exclusions
+from repository import exclusions
 from tests.sandbox.project import out
 
 RULES = "*.bat text eol=crlf\n*.c ident\n*.ps1 text working-tree-encoding=UTF-16LE-BOM eol=lf\n"

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from repository.errors import InfrastructureError
+from repository.git import Git
 from sandbox import history
-from sandbox.errors import MachineFault
-from sandbox.git import Git
 from tests.sandbox.project import Project, out
 
 EVERYTHING = "git cat-file --batch-all-objects --batch | tr -cd '[:print:]'"
@@ -80,7 +80,7 @@ async def test_a_commit_can_be_opened_once_it_has_arrived(wrapped, tmp_path):
     ahead = source.commit(source.edit(wrapped.head, {"new": "1"}), [wrapped.head], "Ahead")
     source("update-ref", "refs/heads/main", ahead)
     async with wrapped.sandboxes() as pool:
-        with pytest.raises(MachineFault):
+        with pytest.raises(InfrastructureError):
             async with pool.open(ahead):
                 pass
         wrapped.git("fetch", "-q")

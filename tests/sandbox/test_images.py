@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from sandbox.errors import BadInput
+from repository.errors import BadInput
 from tests.components import need
-from tests.steering.rig import WORK, existing
+from tests.existing import WORK, existing
 from tests.toy import Shell, bash, feature, write
 
 

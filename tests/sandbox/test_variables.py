@@ -1,6 +1,6 @@
 """The environment that a project's tests see."""
 
-from harness.digest import digest
+from harness.condense import condense_output
 from tests.sandbox.project import out
 
 
@@ -29,4 +29,4 @@ async def test_libraries_that_a_toolchain_finds_by_a_variable_are_visible(wrappe
 
 
 def test_colours_and_cursor_movements_do_not_reach_a_model():
-    assert digest("\x1b[1m\x1b[38:5:1mFAIL\x1b(B\x1b[m \x1b7\x1b[?25lone\x1b8", 100) == "FAIL one"
+    assert condense_output("\x1b[1m\x1b[38:5:1mFAIL\x1b(B\x1b[m \x1b7\x1b[?25lone\x1b8", 100) == "FAIL one"

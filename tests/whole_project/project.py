@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.night.rig import processes
+from tests.running import processes
 from tests.toy import feature
 from tests.whole_project.machine import Machine
 from tests.whole_project.model import API_KEY, DOTENV_SECRET, PASSED_SECRET, Model

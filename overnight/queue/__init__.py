@@ -1,1 +1,0 @@
-"""The way onto the branch: approval, the merge queue, the commits, and keeping each flag true."""
