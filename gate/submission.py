@@ -14,6 +14,7 @@ from repository.features import Feature
 from repository.git import Git, TreeEntry
 from repository.proofs import Check, Control
 from repository.snapshot import Snapshot
+from repository.threads import in_thread
 
 
 class Submission(BaseModel):
@@ -56,6 +57,17 @@ class SubmissionDiff:
         self.claim = claim
         self.id = claim.feature.id
         self.base = Snapshot.at(git, claim.base)
+
+    @staticmethod
+    async def load(git: Git, submission: Submission) -> "SubmissionDiff":
+        """The diff, preloaded in a thread."""
+        return await in_thread(SubmissionDiff(git, submission).preload)
+
+    def preload(self) -> "SubmissionDiff":
+        """Read all that needs a git process, so that its properties can then be used on the event loop."""
+        self.base.preload()
+        _ = self.changes, self.affected_checks, self.unfrozen
+        return self
 
     @cached_property
     def changes(self) -> dict[str, TreeEntry | None]:
