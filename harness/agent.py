@@ -1,144 +1,159 @@
-"""The loop: ask the model, run its calls, and go on until something ends the turn."""
+"""Overnight's own loop: ask the model, run its tool calls, and repeat until something ends the turn."""
 
-import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+import time
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
 
-from harness.budget import SessionBudget
-from harness.dialogue import Dialogue
-from harness.hooks.hook import Advice, Hook
-from harness.hooks.reminders import Reminders
-from harness.journal import Journal, Setup, Task, TurnResult
-from harness.messages import Effort, Reply
-from harness.model import Model
-from harness.toolbox import Toolbox, Use
-from harness.tools.tool import NOT_RUN, Output, Tool
-from harness.trace import Trace
-from harness.tracer import Tracer
-from repository.errors import InfrastructureError
+from harness.backend import Agent, AgentConfig, BaseAgent, TurnResult
+from harness.context import PROMPTS, has_replies, is_full, working_state
+from harness.journal import Context
+from harness.messages import Conversation, Prompt, Reply, RequestFailure
+from harness.model import Model, RequestControl
 
-__all__ = ["Agent", "TurnResult"]
+__all__ = ["Agent", "LoopAgent", "LoopBackend", "TurnResult"]
 
-CUT_SHORT = Output(
-    "This call was cut short, and was not repeated. It may have run in full, in part or not at all: "
-    "check before you repeat it.",
-    error=True,
-)
-NEW_SHELL = Advice(
-    "warn", "Overnight was restarted. The shell is new: variables and background jobs are gone."
-)
+LONGEST_WAIT_SECONDS = 8 * 3600
 
 
-class Agent:
-    """One conversation, in turns. With a `journal`, a new Agent carries on where the last one stopped."""
+@dataclass(frozen=True)
+class LoopBackend:
+    """The `AgentBackend` for a model that is reached through its provider's API."""
 
-    def __init__(
-        self,
-        *,
-        model: Model,
-        system: str,
-        briefing: Sequence[str],
-        tools: Sequence[Tool],
-        hooks: Sequence[Hook],
-        budget: SessionBudget,
-        trace: Trace,
-        journal: Path | None = None,
-    ) -> None:
-        self.redact = trace.redaction.known
-        setup = Setup(
-            system=system, tools=[tool.spec for tool in tools], briefing=[*map(self.redact, briefing)]
-        )
-        self.budget = budget
-        self.journal = Journal(journal, setup, budget)
-        self.tracer = Tracer(trace, self.journal)
-        self.dialogue = Dialogue(model, self.journal, budget, self.tracer)
-        self.toolbox = Toolbox(tools, [Reminders(budget), *hooks], self.redact)
-        self._news = [NEW_SHELL] if self.journal.done or self.journal.open_calls else []
+    model: Model
 
     @property
-    def model_name(self) -> str:
-        """Who is answering, or last did."""
-        return self.journal.context.model if self.journal.context else self.dialogue.model.name
+    def name(self) -> str:
+        return self.model.name
 
-    async def turn(self, number: int, prompt: str, *, phase: str, effort: Effort) -> TurnResult:
-        """Begin this turn, or go on with it if it has begun, or say how it ended if it has."""
-        journal = self.journal
-        current = number == journal.turn.task.number
-        if (ending := journal.endings.get(number)) and not (current and ending.resumable):
-            return ending
-        self._close_calls()
-        if not current:
-            journal.add(task=Task(number=number, prompt=self.redact(prompt), phase=phase, effort=effort))
-        self.tracer.phase(self.dialogue.model.name)
-        try:
-            async with self.budget.working() as alarm:
-                ending = await self._loop()
-        except TimeoutError:
-            if not alarm.expired():
-                raise
-            self._close_calls()
-            ending = self._limit() or TurnResult(kind="paused", text="The run's time is up.")
-        except asyncio.CancelledError:
-            with suppress(InfrastructureError):
-                journal.add()  # what was spent since the last record, for the session that resumes
-            raise
-        journal.add(ending=ending)
-        return ending
+    def open(self, config: AgentConfig) -> AbstractAsyncContextManager[Agent]:
+        return nullcontext(LoopAgent(config, self.model))
 
-    async def _loop(self) -> TurnResult:
+
+class LoopAgent(BaseAgent):
+    """All of its state is in the journal, so a new agent continues where an interrupted one stopped.
+
+    Methods that return `TurnResult | None` return None when the turn goes on.
+    """
+
+    def __init__(self, config: AgentConfig, model: Model) -> None:
+        super().__init__(config, model.name)
+        self.model = model
+
+    async def work(self) -> TurnResult:
         while True:
             reply = self.journal.pending
             if reply and reply.calls:
-                ending = await self._use_tools()
+                result = await self.run_tools()
             elif reply and reply.stop == "refusal":
-                ending = self.dialogue.fall_back(
-                    TurnResult(kind="stuck", text=f"The model refused. {reply.text}".strip())
-                )
+                refused = TurnResult(kind="stuck", text=f"The model refused. {reply.text}".strip())
+                result = self._switch_to_fallback(otherwise=refused)
             elif reply and reply.stop != "pause":
-                ending = await self._stop(reply)
+                result = await self.finish(reply)
             else:
-                ending = self._limit() or await self.dialogue.step()
-            if ending:
-                return ending
+                result = self.check_limits() or await self._step()
+            if result:
+                return result
 
-    def _limit(self) -> TurnResult | None:
-        for limit, share in self.budget.shares(self.journal.turn.steps).items():
-            if share >= 1:
-                return TurnResult(kind="limit", text=f"The limit of {limit} was reached.")
-        why = self.budget.run_budget.exhausted()
-        return TurnResult(kind="paused", text=why) if why else None
+    async def _step(self) -> TurnResult | None:
+        """Ask for the next reply or, if the context is full, for a summary to start a new one from."""
+        journal = self.journal
+        if not journal.context or journal.context.model != self.model.name:
+            self._start_context()
+        elif is_full(journal.conversation, self.model):
+            return await self._compact()
+        elif not journal.turn.asked:
+            self.add_prompt(journal.turn.task.prompt)
+        answer = await self._request(journal.conversation)
+        if isinstance(answer, RequestFailure):
+            return self._recover(answer)
+        journal.add(reply=answer)
+        return None
 
-    async def _use_tools(self) -> TurnResult | None:
-        calls = self.journal.open_calls
-        uses = await self.toolbox.use(self.journal.turn, calls)
-        if ending := self.toolbox.ending(uses):
-            uses += [Use(call, NOT_RUN) for call in calls[len(uses) :]]
-        self._answer(uses, ending)
-        return ending
+    async def _request(self, conversation: Conversation) -> Reply | RequestFailure:
+        """Get one reply, with retries. Every request passes through here, so none exceeds the budget."""
+        budget = self.budget
+        began = time.time()
+        seconds_worked = budget.spend.seconds
 
-    def _close_calls(self) -> None:
-        """Answer the calls that a crash or the time limit left open."""
-        if calls := self.journal.open_calls:
-            self._answer([Use(calls[0], CUT_SHORT), *(Use(call, NOT_RUN) for call in calls[1:])])
+        def within_budget() -> bool:
+            return not (budget.run_budget.exhausted() or budget.reached_cap())
 
-    def _answer(self, uses: list[Use], ending: TurnResult | None = None) -> None:
-        uses[0].advice += self._news
-        self._news = []
-        results = [use.result for use in uses]
-        for result in results:
-            result.text = self.redact(result.text)
-        self.journal.add(results=results, ending=ending)
-        for use, result in zip(uses, results, strict=True):
-            self.tracer.tool(use.call, result, use.seconds)
+        def on_wait(reason: str, seconds: float) -> None:
+            budget.rewind(seconds_worked)
+            budget.excuse(seconds)
+            self.add_event("wait", text=reason, seconds=seconds, at=time.time())
 
-    async def _stop(self, reply: Reply) -> TurnResult | None:
-        for hook in self.toolbox.hooks:
-            if advice := await hook.stop(self.journal.turn, reply):
-                self.tracer.add("note", text=advice.text)
-                if advice.action == "end":
-                    return TurnResult(kind="stuck", text=advice.text)
-                if advice.action == "block":
-                    self.dialogue.say(f"[Overnight] {self.redact(advice.text)}")
-                    return None
-        return TurnResult(kind="done", text=reply.text)
+        def charge(answer: Reply | RequestFailure) -> None:
+            nonlocal began
+            self.charge(answer, time.time() - began)
+            began = time.time()
+
+        until = min(budget.run_budget.deadline, began + LONGEST_WAIT_SECONDS)
+        answer = await self.model.reply(conversation, RequestControl(until, within_budget, on_wait, charge))
+        charge(answer)
+        if isinstance(answer, RequestFailure):
+            budget.rewind(seconds_worked)
+        return answer
+
+    def _recover(self, failure: RequestFailure) -> TurnResult | None:
+        """Go on in a new context or with the fallback model, if that can help. Otherwise end the turn."""
+        if failure.kind == "account":
+            return TurnResult(kind="fatal", text=failure.message)
+        if reason := self.budget.run_budget.exhausted():
+            return TurnResult(kind="paused", text=reason)
+        if cap := self.budget.reached_cap():
+            if self.budget.shares(steps=0)[cap] >= 1:
+                return TurnResult(kind="limit", text=f"The limit of {cap} was reached.")
+            # The cap was reached only because of the provider's failures, so no attempt is used up.
+            text = f"Requests that failed were paid for, and used up the limit of {cap}. {failure.message}"
+            return TurnResult(kind="fault", text=text)
+        # A history that the provider rejects would be rejected in every later run too.
+        first_rejection = failure.kind == "rejected" and self.journal.turn.count("rejected") == 1
+        if (failure.kind == "overflow" or first_rejection) and has_replies(self.journal.conversation):
+            self._start_context()
+            return None
+        text = failure.message
+        if failure.kind == "overflow":
+            text = (
+                f"The context of {self.model.name} can't hold even the briefing and the task. "
+                f"Give it a larger one, or choose another model. {text}"
+            )
+        return self._switch_to_fallback(otherwise=TurnResult(kind="fault", text=text))
+
+    def _switch_to_fallback(self, otherwise: TurnResult) -> TurnResult | None:
+        if not self.model.fallback:
+            return otherwise
+        self.model = self.model.fallback
+        self.requested_model = self.model.name
+        self._start_context()
+        return None
+
+    async def _compact(self) -> TurnResult | None:
+        """Ask the model to summarise its work, and start a new context from the summary.
+
+        The request is not written to the journal, so a crash during it leaves the old context whole.
+        """
+        old = self.journal.conversation
+        effort = next(entry.effort for entry in reversed(old.entries) if isinstance(entry, Prompt))
+        request = Prompt(blocks=[(PROMPTS / "summarise.md").read_text("utf-8")], effort=effort)
+        answer = await self._request(old.model_copy(update={"entries": [*old.entries, request]}))
+        if isinstance(answer, RequestFailure):
+            return self._recover(answer)
+        self._start_context(answer.text.strip() if answer.stop == "end" else "")
+        return None
+
+    def _start_context(self, summary: str = "") -> None:
+        """Start the conversation afresh, with the briefing, the work so far and the turn's prompt."""
+        journal = self.journal
+        task, previous = journal.turn.task, journal.context
+        briefing = [block for block in journal.setup.briefing if block.strip()]
+        state = working_state(journal, summary, self.model)
+        blocks = [*briefing, state, task.prompt] if state else [*briefing, task.prompt]
+        if previous and not summary:
+            summary = previous.summary
+        journal.add(
+            context=Context(model=self.model.name, summary=summary),
+            prompt=Prompt(blocks=blocks, effort=task.effort, shared=1 if briefing else 0),
+        )
+        if previous:
+            self.add_event("note", text=f"A new context starts, with {self.model.name}.", result=state)

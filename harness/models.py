@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import Field, FilePath, SecretStr
 
+from harness.agent import LoopBackend
+from harness.backend import AgentBackend
 from harness.model import Model
 from harness.prices import Price, Pricing, find_listed, nearest_listed
 from harness.providers.base import Provider
@@ -88,6 +90,10 @@ class Models:
         self._endpoints.assign_base_url(names)
         for name in names:
             self.get(name)
+
+    def backend(self, name: str | None = None) -> AgentBackend:
+        """The backend that holds conversations with this model, or with the default one."""
+        return LoopBackend(self.get(name))
 
     def get(self, name: str | None = None) -> Model:
         """Each name has one model, so that jobs share its connections and its view of the rate limit."""

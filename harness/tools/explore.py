@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from harness.agent import Agent
+from harness.backend import AgentBackend, AgentConfig
 from harness.budget import SessionBudget
 from harness.condense import clip
 from harness.context import PROMPTS
 from harness.hooks.hook import Hook
-from harness.model import Model
 from harness.tools.files import Files
 from harness.tools.standard import report
 from harness.tools.tool import Arguments, Output, Tool, ToolError
@@ -44,11 +43,10 @@ def search_tool(box: Sandbox, seconds: float) -> Tool:
 
 
 def explore_tool(
-    box: Sandbox, model: Model, hooks: Sequence[Hook], budget: SessionBudget, trace: Trace
+    box: Sandbox, backend: AgentBackend, hooks: Sequence[Hook], budget: SessionBudget, trace: Trace
 ) -> Tool:
     async def explore(given: Question) -> str:
-        explorer = Agent(
-            model=model,
+        config = AgentConfig(
             system=(PROMPTS / "explore.md").read_text("utf-8"),
             briefing=[],
             # Files of its own: what the explorer read, its caller has not.
@@ -57,7 +55,10 @@ def explore_tool(
             budget=budget,
             trace=trace,
         )
-        ending = await explorer.turn(0, f"# Explore\n\n{given.question}", phase="explore", effort="medium")
+        async with backend.open(config) as explorer:
+            ending = await explorer.turn(
+                0, f"# Explore\n\n{given.question}", phase="explore", effort="medium"
+            )
         if ending.kind != "done":
             raise ToolError(f"The explorer gave no answer, so look for yourself. {ending.text}")
         return clip(ending.text, ANSWER_CHARACTERS)

@@ -2,9 +2,8 @@
 
 from contextlib import AsyncExitStack
 
-from harness.agent import Agent
+from harness.agent_factory import SessionAgents
 from harness.budget import RunBudget, SessionBudget
-from harness.equip import equip
 from harness.models import ModelOptions, Models
 from harness.options import Extensions, Limits
 from harness.trace import Trace, read_trace
@@ -59,25 +58,9 @@ class Rig:
         models = Models(options, token_cap=False)
         self.stack.push_async_callback(models.close)
         self.budget = SessionBudget(Limits(**limits), run_budget or RunBudget(100, None))
-        shared = {"meter": self.budget, "trace": self.trace}
-        extensions = Extensions(**extensions or {})
-        standard, hooks = await self.stack.enter_async_context(
-            equip(
-                self.box,
-                limits=self.budget.limits,
-                extensions=extensions,
-                explore_model=models.get(),
-                **shared,
-            )
-        )
-        return Agent(
-            model=models.get(),
-            system=system,
-            briefing=briefing,
-            tools=[*standard, *tools],
-            hooks=hooks,
-            journal=self.journal,
-            **shared,
+        agents = SessionAgents(models, Extensions(**extensions or {}), None, self.budget, self.trace)
+        return await self.stack.enter_async_context(
+            agents.agent(self.box, system=system, briefing=briefing, tools=tools, journal=self.journal)
         )
 
     def events(self, kind=None):
