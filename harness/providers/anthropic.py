@@ -52,6 +52,8 @@ class AnthropicProvider(Provider["AsyncAnthropic"]):
     url_variable = "ANTHROPIC_BASE_URL"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     key_setting = "anthropic_api_key"
+    headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
+    account_variables = ("ANTHROPIC_WORKSPACE_ID", "ANTHROPIC_ORG_ID", "ANTHROPIC_PROJECT_ID")
     default_model = "claude-opus-5-6"
     bare_ids = r"claude-[^\s:]+"
     price_list = "anthropic"

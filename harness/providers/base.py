@@ -159,6 +159,10 @@ class Provider(ABC, Generic[Client]):
     """The environment variables that may hold the key, best first. With none, no key is needed."""
     key_setting: ClassVar[str | None] = None
     """The setting that is used if none of those variables is set."""
+    headers_variable: ClassVar[str | None] = None
+    """The environment variable from which the SDK reads extra headers. They may hold a password."""
+    account_variables: ClassVar[tuple[str, ...]] = ()
+    """The environment variables that choose an organisation, a project or a workspace."""
     default_model: ClassVar[str | None] = None
     """The id of the model that is used if none is named and this provider's key is set."""
     bare_ids: ClassVar[str | None] = None
@@ -182,11 +186,11 @@ class Provider(ABC, Generic[Client]):
 
     @abstractmethod
     async def request(self, request: ModelRequest, progress: StreamProgress) -> Reply:
-        """Send one request and read its reply, keeping `progress` up to date. Raises Failure."""
+        """Send one request and read its reply, keeping `progress` up to date. Raises ProviderError."""
 
     @abstractmethod
     async def list_models(self) -> None:
-        """Ask for the list of models, which tries the key at no cost. Raises Failure."""
+        """Ask for the list of models, which tries the key at no cost. Raises ProviderError."""
 
     @classmethod
     def expand_url(cls, value: str) -> str:
@@ -203,7 +207,7 @@ class Provider(ABC, Generic[Client]):
         return [self.price_list] if self.price_list else []
 
     def load_client(self) -> Client:
-        """Importing an SDK blocks for about a second, so call this in a thread. Raises Failure."""
+        """Importing an SDK blocks for about a second, so call this in a thread. Raises ProviderError."""
         with self._creating:
             if self._client is None:
                 try:

@@ -32,6 +32,35 @@ class MissingKey(BadInput):
     """No key was found for a model that needs one."""
 
 
+def key_variables() -> list[str]:
+    """Every environment variable that may hold a model's key."""
+    names = [name for provider in PROVIDERS.values() for name in provider.key_variables]
+    return list(dict.fromkeys([*names, "OVERNIGHT_API_KEY"]))
+
+
+def key_settings() -> list[str]:
+    """Every setting that may hold a model's key."""
+    names = [provider.key_setting for provider in PROVIDERS.values() if provider.key_setting]
+    return list(dict.fromkeys([*names, "api_key"]))
+
+
+def header_variables() -> list[str]:
+    """Every environment variable that holds extra headers for a provider, as `Name: value` lines."""
+    names = [provider.headers_variable for provider in PROVIDERS.values() if provider.headers_variable]
+    return list(dict.fromkeys(names))
+
+
+def connection_variables() -> list[str]:
+    """Every environment variable, apart from the keys, that says where and as whom a request is sent."""
+    names = [name for each in PROVIDERS.values() for name in (each.url_variable, *each.account_variables)]
+    return list(dict.fromkeys([*names, *header_variables()]))
+
+
+def model_name_forms() -> list[str]:
+    """How each provider's models are named, such as `anthropic:ID`."""
+    return [f"{prefix}:ID" for prefix in PROVIDERS]
+
+
 def full_name(text: str) -> str:
     """A model's name as `provider:id`."""
     text = text.strip()

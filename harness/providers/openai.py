@@ -36,6 +36,8 @@ class OpenAIProvider(Provider["AsyncOpenAI"]):
     url_variable = "OPENAI_BASE_URL"
     key_variables: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)
     key_setting: ClassVar[str | None] = "openai_api_key"
+    headers_variable = "OPENAI_CUSTOM_HEADERS"
+    account_variables = ("OPENAI_WORKSPACE_ID", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
     default_model: ClassVar[str | None] = "gpt-6.2-sol"
     bare_ids: ClassVar[str | None] = r"gpt-\d[^\s:]*"
     price_list: ClassVar[str | None] = "openai"

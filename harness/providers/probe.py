@@ -14,7 +14,7 @@ class Probe:
         self._provider = PROVIDERS[endpoint.provider](endpoint)
 
     async def accepted(self) -> bool:
-        """False if the answer says nothing of the key. Raises Failure for a bad key or for no answer."""
+        """False if the answer says nothing of the key. Raises ProviderError for a bad key or no answer."""
         try:
             await self._provider.client()
             await asyncio.wait_for(self._provider.list_models(), SECONDS)

@@ -3,6 +3,7 @@
 import pytest
 
 from harness.messages import Reply, Usage
+from harness.providers import endpoints
 from harness.providers.base import ModelProfile, Provider
 from harness.providers.endpoints import PROVIDERS
 from harness.retry import ProviderError
@@ -58,3 +59,14 @@ async def test_a_new_provider_gets_names_keys_retries_and_prices(models, monkeyp
     assert (reply.model, reply.text, reply.cost_usd) == ("echo:echo-1", "Hello.", 3)
     assert [why for why, _ in talk.waits] == ["echo:echo-1 at https://echo.example: Try again, [key]."]
     assert chosen.secrets() == ["dummy-echo-key"]
+
+
+def test_the_registry_lists_a_new_providers_variables_and_prefix(monkeypatch):
+    monkeypatch.setitem(PROVIDERS, "echo", EchoProvider)
+    assert endpoints.key_variables() == [
+        *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "ECHO_API_KEY", "OVERNIGHT_API_KEY")
+    ]
+    assert endpoints.key_settings() == ["anthropic_api_key", "openai_api_key", "api_key"]
+    assert endpoints.header_variables() == ["ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"]
+    assert {"ECHO_BASE_URL", "OLLAMA_HOST", "OPENAI_ORG_ID"} <= set(endpoints.connection_variables())
+    assert endpoints.model_name_forms()[-1] == "echo:ID"
