@@ -14,6 +14,7 @@ from urllib.parse import quote, quote_plus
 from repository.env_files import SHORTEST, looks_generated
 from repository.env_files import known_values as known_values
 from repository.errors import BadInput
+from repository.layout import is_lock_file
 from repository.text import few
 
 if TYPE_CHECKING:
@@ -45,7 +46,6 @@ EXAMPLE = re.compile(r"(?i)example|placeholder|dummy|abcdef|123456|x{6}|0{8}")
 LOCAL_HOST = re.compile(r"(?i)[^.]*|127\..*|.*\.(localhost|test|example|invalid)|(.*\.)?example\.\w+")
 UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 HASH = re.compile(r"[0-9a-f]+|[\w+/]+=+")
-LOCK_FILE = re.compile(r"[.-]lock(\.\w+)?$|\.sum$|\.lockfile$|shrinkwrap\.json$|\.resolved$")
 LONG_WORD = re.compile(r"[\w+/=-]{16,}", re.ASCII)
 KEY_LIKE = re.compile(r"\d|[a-z][A-Z]|[A-Z]{16}")
 
@@ -172,7 +172,7 @@ def _is_secret(finding: "Finding", kind: str, path: str, after: bytes) -> bool:
         return False
     if kind == "private-key":
         return re.search(r"[A-Za-z0-9+/]{40}", value) is not None
-    if EXAMPLE.search(value) or UUID.fullmatch(value) or (LOCK_FILE.search(path) and HASH.fullmatch(value)):
+    if EXAMPLE.search(value) or UUID.fullmatch(value) or (is_lock_file(path) and HASH.fullmatch(value)):
         return False
     if ANY_PASSWORD.search(kind):
         host = re.match(r"@([\w.-]+)", after.decode(errors="replace"))

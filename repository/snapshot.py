@@ -1,8 +1,10 @@
-"""A project as one commit has it."""
+"""The repository as one commit has it: its files, features, spec and proofs."""
 
 import hashlib
+import threading
+from collections import deque
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
@@ -15,22 +17,39 @@ from repository.proofs import Proof, proof_path
 from repository.spec import Spec
 from repository.threads import in_thread
 
-_proofs: dict[str, Proof | None] = {}
-"""By blob id, so that a long night parses each proof once."""
-_held: "WeakValueDictionary[tuple[Git, str], Snapshot]" = WeakValueDictionary()
+
+class SnapshotCache:
+    """What the snapshots of one repository share, so that a long run reads and parses each thing once."""
+
+    def __init__(self) -> None:
+        self.proofs: dict[str, Proof | None] = {}
+        """The parsed proofs by blob id. None marks a file that is no valid proof."""
+        self._in_use: WeakValueDictionary[str, Snapshot] = WeakValueDictionary()
+        self._recent: deque[Snapshot] = deque(maxlen=2)
+        """This keeps the newest snapshots in `_in_use` while nobody else holds them."""
+        self._lock = threading.Lock()
+
+    def snapshot(self, git: Git, commit: str) -> "Snapshot":
+        with self._lock:
+            snapshot = self._in_use.setdefault(commit, Snapshot(git, commit))
+            if snapshot in self._recent:
+                self._recent.remove(snapshot)
+            self._recent.append(snapshot)
+            return snapshot
 
 
 class Snapshot:
+    """A commit never changes, so each property is read from git once, when it is first used."""
+
     def __init__(self, git: Git, commit: str) -> None:
         self.git = git
         self.commit = commit
         self._texts: dict[str, str] = {}
 
     @staticmethod
-    @lru_cache(maxsize=2)
     def at(git: Git, commit: str) -> "Snapshot":
-        """The same one for as long as somebody holds it, with all that it has read."""
-        return _held.setdefault((git, commit), Snapshot(git, commit))
+        """Return the snapshot of this commit. One that is still in use is shared, with all it has read."""
+        return git.snapshot_cache.snapshot(git, commit)
 
     def preload(self) -> "Snapshot":
         """Read all that needs a git process, so that its properties can then be used on the event loop."""
@@ -41,7 +60,7 @@ class Snapshot:
 
     @staticmethod
     async def load(git: Git, commit: str) -> "Snapshot":
-        """`at`, preloaded in a thread."""
+        """Like `at`, but it preloads the snapshot in a thread."""
         return await in_thread(Snapshot.at(git, commit).preload)
 
     @cached_property
@@ -55,7 +74,7 @@ class Snapshot:
 
     @cached_property
     def records(self) -> Mapping[str, TreeEntry]:
-        """Overnight's own files that say what the project is. Far cheaper than `files`."""
+        """The proofs, the settings and the feature list. Listing only these is much quicker than `files`."""
         return self.git.listing(self.commit, PROOFS, SETTINGS, Layout.features, *OTHER_NAMES)
 
     @cached_property
@@ -75,7 +94,7 @@ class Snapshot:
         return {feature.id: feature for feature in self.listed.features}
 
     def feature(self, id: str) -> Feature:
-        """The feature that a person names, in any letter case."""
+        """Return the feature that a person names, in any letter case."""
         for feature in self.features.values():
             if feature.id.lower() == id.strip().lower():
                 return feature
@@ -94,58 +113,49 @@ class Snapshot:
     def stored_proofs(self) -> dict[str, Proof]:
         """Each feature's proof, also where its test case has changed since."""
         blobs = {id: entry.id for id in self.features if (entry := self.records.get(proof_path(id)))}
-        unread = [blob for blob in blobs.values() if blob not in _proofs]
+        parsed = self.git.snapshot_cache.proofs
+        unread = [blob for blob in blobs.values() if blob not in parsed]
         for blob, content in zip(unread, self.git.blobs(unread), strict=True):
             try:
-                _proofs[blob] = Proof.model_validate_json(content or b"")
+                parsed[blob] = Proof.model_validate_json(content or b"")
             except ValidationError:
-                _proofs[blob] = None
-        return {id: proof for id, blob in blobs.items() if (proof := _proofs[blob])}
+                parsed[blob] = None
+        return {id: proof for id, blob in blobs.items() if (proof := parsed[blob])}
 
     @cached_property
     def proofs(self) -> dict[str, Proof]:
-        """The proofs that are about their features as those now read. Their checks are frozen."""
+        """The proofs that match their features' current test cases. Their checks are frozen."""
         return {id: proof for id, proof in self.stored_proofs.items() if proof.proves(self.features[id])}
 
     @cached_property
     def passing(self) -> dict[str, Proof]:
-        """A flag without a proof counts as false."""
+        """The proofs of the features that pass. A feature whose `passes` has no proof does not pass."""
         return {id: proof for id, proof in self.proofs.items() if self.features[id].passes}
 
     @cached_property
     def owners(self) -> dict[str, str]:
-        """The feature of each frozen check."""
+        """The id of the feature that owns each frozen check, by the check's path."""
         files = self.files
         return {path: id for id, proof in self.proofs.items() for path in proof.checks if path in files}
 
     def edited(self, id: str) -> list[str]:
-        """This feature's checks that are not as its proof has them, line endings apart."""
-        checks, files = self.proofs[id].checks, self.files
-        differing = (path for path in checks if path not in files or files[path].id != checks[path].blob)
-        return [
-            path
-            for path in differing
-            if path not in files or blob_id(self.text(path), len(checks[path].blob)) != checks[path].blob
-        ]
+        """Return this feature's checks that differ from its proof in more than their line endings."""
+        return [path for path, check in self.proofs[id].checks.items() if not self._holds(path, check.blob)]
 
     def before(self, id: str) -> str | None:
-        """The commit before this feature, as it now reads, landed, unless history was cut off there."""
-        added = self.git(
-            "log",
-            "-1",
-            "--format=%P",
-            f"-S{self.features[id].fingerprint}",
-            self.commit,
-            "--",
-            proof_path(id),
-        )
-        return added.split()[0] if added else None
+        """Return the commit before this feature landed with its current test case, if the clone has it."""
+        found = self.git.log("-1", f"-S{self.features[id].fingerprint}", self.commit, paths=[proof_path(id)])
+        return found[0].parents[0] if found and found[0].parents else None
 
     def last_landing(self, id: str | None = None) -> "Snapshot | None":
-        """The newest commit with which this feature landed or, with no id, that the gate or `init` tested."""
+        """Return the newest commit that landed this feature. With no id, any feature or `init` counts."""
+        # The whole message is searched, as a squash merge leaves the trailers in the middle of it.
         wanted = [f"--grep=^Feature: {id}$"] if id else ["--grep=^Feature: ", "--grep=^Initialize .* with "]
-        commit = self.git("log", "-1", "--format=%H", *wanted, self.commit)
-        return landed if commit and (landed := Snapshot(self.git, commit)).initialised else None
+        found = self.git.log("-1", *wanted, self.commit)
+        if not found:
+            return None
+        landed = Snapshot(self.git, found[0].id)
+        return landed if landed.initialised else None
 
     @cached_property
     def content(self) -> str:
@@ -156,15 +166,20 @@ class Snapshot:
         tested = [row for path, row in paths.items() if not layout.is_record(path)]
         return hashlib.sha256("\n".join(tested).encode()).hexdigest()
 
+    def _holds(self, path: str, blob: str) -> bool:
+        if path not in self.files:
+            return False
+        return self.files[path].id == blob or blob_id(self.text(path), len(blob)) == blob
+
     def _content(self, path: str) -> bytes:
-        [content] = self.git.blobs([f"{self.commit}:{path}"])
+        content = self.git.blob(f"{self.commit}:{path}")
         if content is None:
             raise BadInput(f"There is no {path} in this repository. Start with `overnight init SPEC`.")
         return content
 
 
 def blob_id(text: str, digits: int) -> str:
+    """Return the id that git gives this text. `digits` is 40 in a SHA-1 repository, and 64 with SHA-256."""
     content = text.encode()
-    return hashlib.new(
-        "sha1" if digits == 40 else "sha256", b"blob %d\0%b" % (len(content), content)
-    ).hexdigest()
+    algorithm = "sha1" if digits == 40 else "sha256"
+    return hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content)).hexdigest()
