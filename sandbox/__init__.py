@@ -1,1 +1,1 @@
-"""Disposable worktrees and the confinement around them. A sandbox knows no task."""
+"""Disposable checkouts, and the confinement of the commands that run in them. Start with `pool.py`."""

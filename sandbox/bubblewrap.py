@@ -10,11 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from repository.git import decode
-from sandbox.backend import binds, guest_command, spawn
-from sandbox.channel import Line
-from sandbox.hiding import Hidden
+from sandbox.backends.base import HiddenFolders, bind_mounts, guest_command, spawn
+from sandbox.backends.toolchains import PYTHON, Toolchains
+from sandbox.connection import GuestProcess
 from sandbox.options import SandboxOptions
-from sandbox.toolchains import PYTHON, Toolchains
 
 INSTALL = "`sudo apt install bubblewrap` (Fedora: `sudo dnf install bubblewrap`)"
 SYSCTL = Path("/proc/sys")
@@ -37,31 +36,33 @@ ETC = (
 USER, GROUP = os.getuid() or 1000, os.getgid() or 1000
 
 
-def _confinement() -> list[str]:
-    words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--hostname", "sandbox"]
-    words += ["--uid", str(USER), "--gid", str(GROUP), "--cap-drop", "ALL"]
-    words += ["--die-with-parent", "--new-session", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
+def _base_command() -> list[str]:
+    arguments = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--hostname", "sandbox"]
+    arguments += ["--uid", str(USER), "--gid", str(GROUP), "--cap-drop", "ALL"]
+    arguments += ["--die-with-parent", "--new-session", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
     for path in filter(os.path.exists, SYSTEM):
-        words += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
-    return words
+        arguments += (
+            ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
+        )
+    return arguments
 
 
 def obstacle() -> str | None:
-    """Why bubblewrap can't confine here, if it can't."""
+    """Return why bubblewrap cannot confine commands on this machine, or None if it can."""
     if not shutil.which("bwrap"):
         return f"bubblewrap is not installed. On Linux, run {INSTALL}."
     try:
-        command = [*_confinement(), "/bin/sh", "-c", ":"]
+        command = [*_base_command(), "/bin/sh", "-c", ":"]
         tried = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not run ({error}). Reinstall it: {INSTALL}."
     if tried.returncode:
-        return f"bubblewrap can't confine here ({decode(tried.stderr).strip()}). {_allow_namespaces()}"
+        return f"bubblewrap can't confine here ({decode(tried.stderr).strip()}). {_namespace_advice()}"
     return None
 
 
-def _allow_namespaces() -> str:
-    """The commands that let bubblewrap make a user namespace."""
+def _namespace_advice() -> str:
+    """Return the commands that let bubblewrap make a user namespace."""
     for name, value in NAMESPACE_SWITCHES.items():
         with suppress(OSError):
             if (SYSCTL / name.replace(".", "/")).read_text().strip() == "0":
@@ -77,31 +78,31 @@ class Bubblewrap:
     confined = True
 
     def __init__(self, checkout: Path, options: SandboxOptions) -> None:
-        self._options, self._hidden = options, Hidden(options.hide)
+        self._options, self._hidden = options, HiddenFolders(options.hide)
         self._checkout = checkout.resolve()
         self._toolchains = Toolchains(checkout)
         self.variables, self.identity = self._toolchains.variables, self._toolchains.identity
 
     @cached_property
-    def _host(self) -> dict[str, str]:
+    def _host_mounts(self) -> dict[str, str]:
         etc = [path for name in ETC for path in glob.glob(f"/etc/{name}") if os.path.exists(path)]
         return {path: path for path in [*etc, *self._toolchains.paths]}
 
-    async def enter(self) -> None:
+    async def prepare(self) -> None:
         """The kernel removes a dead sandbox's processes and mounts, so nothing is ever left."""
 
     async def start(
-        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
-    ) -> Line:
-        words = _confinement()
+        self, workdir: Path, paths: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> GuestProcess:
+        arguments = _base_command()
         # These may lie under /usr, as in /usr/src/app.
         for private in (self._checkout, Path.home().resolve()):
             if private.is_relative_to("/usr") and private.is_dir():
-                words += ["--tmpfs", str(private)]
+                arguments += ["--tmpfs", str(private)]
         system = (path for path in SYSTEM if os.path.isdir(path) and not os.path.islink(path))
-        shown = self._hidden.masked({**self._host, **mounts}, slot / "empty", system)
-        for source, inside, writable in binds(slot, places, shown, USER, GROUP):
-            words += ["--bind" if writable else "--ro-bind", source, inside]
-        words += ["--tmpfs", places["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
-        guest = guest_command(PYTHON, "/sandbox", places, self._options.memory_gb)
-        return await spawn([*words, *guest, str(self._options.processes)], variables, slot)
+        shown = self._hidden.mask({**self._host_mounts, **mounts}, workdir / "empty", system)
+        for source, inside, writable in bind_mounts(workdir, paths, shown, USER, GROUP):
+            arguments += ["--bind" if writable else "--ro-bind", source, inside]
+        arguments += ["--tmpfs", paths["control"], "--remount-ro", "/proc", "--remount-ro", "/"]
+        guest = guest_command(PYTHON, "/sandbox", paths, self._options.memory_gb)
+        return await spawn([*arguments, *guest, str(self._options.processes)], variables, workdir)

@@ -27,35 +27,37 @@ PIP_DEFAULTS = (
 )
 
 
-class Indexes:
+class PackageIndexes:
     def __init__(self, mounts: Sequence[str], path: str) -> None:
         self._path = path
         found = {name: os.environ.get(name, "") for name in CERTIFICATES} | _pip() | _uv() | _npm()
         for name in ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"):
-            found[name] = " ".join(word for word in found.get(name, "").split() if _in_reach(word, mounts))
+            found[name] = " ".join(
+                word for word in found.get(name, "").split() if _is_reachable(word, mounts)
+            )
         self.certificates = {
             name: os.path.realpath(file)
             for name in CERTIFICATES
             if os.path.isfile(file := os.path.expanduser(found.pop(name)))
         }
-        """By variable, the host's file."""
+        """Maps the name of a variable to the certificate file on the host that it names."""
         self.variables = {name: re.sub(r"://[^/\s]*@", "://", text) for name, text in found.items() if text}
         self.hosts = _hosts(" ".join(self.variables.values()))
 
     @cached_property
     def defaults(self) -> set[tuple[str, int]]:
-        """The hosts that pip and npm use when told nothing. Asking them is slow, and seldom needed."""
+        """The hosts that pip and npm use by default. Asking them is slow, and seldom needed."""
         commands = [["npm", "config", "get", "registry"]]
         commands += [
             [python, "-Ic", PIP_DEFAULTS] for python in ("python3", os.path.realpath(sys.executable))
         ]
         env = {"PATH": self._path, "HOME": str(Path.home())}
-        said = ""
+        output = ""
         for command in commands:
             with suppress(OSError, subprocess.TimeoutExpired):
                 done = subprocess.run(command, cwd="/", env=env, input=b"", capture_output=True, timeout=20)
-                said += done.stdout.decode(errors="replace")
-        return _hosts(said)
+                output += done.stdout.decode(errors="replace")
+        return _hosts(output)
 
 
 def _hosts(text: str) -> set[tuple[str, int]]:
@@ -67,19 +69,19 @@ def _hosts(text: str) -> set[tuple[str, int]]:
     return hosts
 
 
-def _in_reach(place: str, mounts: Sequence[str]) -> bool:
-    folder = Path(unquote(place.removeprefix("file://")))
-    return place.startswith("http") or any(folder.is_relative_to(mount) for mount in mounts)
+def _is_reachable(location: str, mounts: Sequence[str]) -> bool:
+    folder = Path(unquote(location.removeprefix("file://")))
+    return location.startswith("http") or any(folder.is_relative_to(mount) for mount in mounts)
 
 
-def _texts(*paths: str | Path | None) -> Iterator[str]:
+def _read_existing(*paths: str | Path | None) -> Iterator[str]:
     for path in filter(None, paths):
         with suppress(OSError):
             yield Path(path).read_text("utf-8-sig", "replace")
 
 
 def _config_files(name: str) -> list[Path]:
-    """From the weakest to the strongest."""
+    """Return the usual paths of a config file. Later ones override earlier ones."""
     shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
     own = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
     return [Path(folder, name) for folder in ("/etc", *shared, own)]
@@ -90,7 +92,8 @@ def _pip() -> dict[str, str]:
     _, *shared, own = _config_files("pip/pip.conf")
     homes = (Path.home() / folder / "pip.conf" for folder in (".pip", "Library/Application Support/pip"))
     chosen = os.environ.get("PIP_CONFIG_FILE")
-    for text in () if chosen == os.devnull else _texts(*shared, "/etc/pip.conf", *homes, own, chosen):
+    paths = [] if chosen == os.devnull else [*shared, "/etc/pip.conf", *homes, own, chosen]
+    for text in _read_existing(*paths):
         with suppress(configparser.Error):
             parser.read_string(text)
     sections = (parser[name] for name in ("global", "install") if name in parser)
@@ -103,7 +106,7 @@ def _pip() -> dict[str, str]:
 
 def _uv() -> dict[str, str]:
     found: dict[str, str] = {}
-    for text in _texts(*_config_files("uv/uv.toml"), os.environ.get("UV_CONFIG_FILE")):
+    for text in _read_existing(*_config_files("uv/uv.toml"), os.environ.get("UV_CONFIG_FILE")):
         with suppress(tomllib.TOMLDecodeError, KeyError, TypeError, AttributeError):
             settings = tomllib.loads(text)
             listed = [index for index in settings.get("index", []) if not index.get("explicit")]
@@ -122,9 +125,10 @@ def _npm() -> dict[str, str]:
         name[11:].lower(): text for name, text in os.environ.items() if name[:11].lower() == "npm_config_"
     }
     node = shutil.which("node")
-    shared = given.get("globalconfig") or (node and Path(node).resolve().parent.parent / "etc/npmrc")
+    beside_node = Path(node).resolve().parent.parent / "etc/npmrc" if node else None
+    shared = given.get("globalconfig") or beside_node
     settings: dict[str, str] = {}
-    for text in _texts(shared, given.get("userconfig") or Path.home() / ".npmrc"):
+    for text in _read_existing(shared, given.get("userconfig") or Path.home() / ".npmrc"):
         settings |= re.findall(r"""(?m)^\s*([^\s=;#]+)[ \t]*=[ \t]*["']?(.*?)["']?[ \t]*$""", text)
     wanted = re.compile(r"cafile|(@[\w.-]+:)?registry")
     return {f"npm_config_{key}": text for key, text in (settings | given).items() if wanted.fullmatch(key)}

@@ -29,7 +29,7 @@ class Sandbox(Protocol):
     """A disposable checkout with one persistent shell.
 
     Paths are relative to `root`, or absolute as commands see them. File operations see what commands see,
-    and raise the usual `OSError`s. A sandbox that can't work raises `MachineFault`.
+    and raise the usual `OSError`s. A sandbox that can't work raises `InfrastructureError`.
     """
 
     @property
@@ -42,7 +42,7 @@ class Sandbox(Protocol):
 
     @property
     def services(self) -> Mapping[str, Service]:
-        """Those that it was asked to serve, by name and in order."""
+        """The services that it was asked to start, by name and in order."""
 
     async def run(self, command: str, timeout: float) -> CommandResult:
         """Run bash at `root`, with no network and no stdin. Variables and background jobs persist."""
@@ -51,10 +51,10 @@ class Sandbox(Protocol):
         """Run `init.sh` with network, in a shell of its own. No process of it survives."""
 
     async def serve(self, services: Sequence[Service]) -> CommandResult:
-        """Start those not running yet, and wait until all are ready. A failure shows the log's end."""
+        """Start the services that are not running, and wait until all are ready. A failure shows the log."""
 
     async def stop(self, service: Service) -> None:
-        """End it, with all that it started."""
+        """End a service, with all that it started."""
 
     async def read(self, path: str) -> bytes: ...
 

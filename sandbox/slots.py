@@ -1,4 +1,9 @@
-"""The folders in the user's cache that sandboxes take turns to live in. A lock says that one is in use."""
+"""The folders in the user's cache where sandboxes keep their files.
+
+Each repository has one folder there. It holds working directories (`slot-N`), which one sandbox after another
+reuses, cached environments (`env-HASH`) and copies of the history (`history-N`). Each of those has a lock
+file beside it, which is locked while the folder is in use.
+"""
 
 import asyncio
 import fcntl
@@ -19,14 +24,14 @@ from repository.errors import InfrastructureError
 from repository.private_git import make_git_folder
 from sandbox import files
 
-IDLE_SLOTS = 8
+MAX_IDLE_WORKDIRS = 8
 IDLE_DAYS = 30
 WRITABLE = ("repo", "home", "tmp", "scratch", "logs")
-"""A slot's folders that commands can change. They can read `meta`, and see nothing else of it."""
+"""The folders of a working directory that commands can change. They can also read `meta`."""
 
 
 def lock(folder: Path, *, shared: bool = False) -> IO[bytes] | None:
-    """Take a folder's lock, unless it is held. Closing the file, or dying, lets it go."""
+    """Lock a folder, or return None if it is locked. The lock ends with the file or with this process."""
     path = folder.with_name(folder.name + ".lock")
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     file = path.open("ab")
@@ -38,13 +43,13 @@ def lock(folder: Path, *, shared: bool = False) -> IO[bytes] | None:
     return None
 
 
-def stands(held: IO[bytes]) -> bool:
-    """Whether a lock is still there, and has not gone with the cache folder."""
+def lock_exists(held: IO[bytes]) -> bool:
+    """Tell whether a lock file is still there. The user may have deleted the cache folder."""
     return os.fstat(held.fileno()).st_nlink > 0
 
 
-async def _await_lock(folder: Path) -> IO[bytes]:
-    # Whoever prunes holds it for a moment.
+async def _wait_for_lock(folder: Path) -> IO[bytes]:
+    # Another process may hold the lock for a moment while it prunes the cache.
     for _ in range(100):
         if held := lock(folder):
             return held
@@ -53,7 +58,7 @@ async def _await_lock(folder: Path) -> IO[bytes]:
 
 
 def delete(folder: Path) -> None:
-    """Remove a folder whose lock is held, and the lock."""
+    """Remove a folder and its lock file. The caller holds the lock."""
     trash = folder.with_name(folder.name + ".trash")
     files.remove(trash)
     with suppress(FileNotFoundError):
@@ -63,24 +68,37 @@ def delete(folder: Path) -> None:
 
 
 def note(path: Path) -> str | None:
+    """Return the text of a small file, or None if there is no such file."""
     try:
         return os.fsdecode(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
-class Slot:
-    def __init__(self, path: Path, held: IO[bytes], *, resumed: bool) -> None:
-        self.path, self.held, self.resumed = path, held, resumed
+class Workdir:
+    """The working directory of one sandbox: its checkout, its home folder and its temporary files."""
+
+    def __init__(self, path: Path, *, resumed: bool) -> None:
+        self.path = path
+        self.resumed = resumed
+        """Whether it was kept under a name, so that its files must stay as they are."""
         for name in (*WRITABLE, "meta", "control"):
             (path / name).mkdir(parents=True, exist_ok=True)
-            os.close(files.enter(str(path / name)))
+            os.close(files.open_folder(str(path / name)))
 
     def keep(self, name: str) -> None:
+        """Reserve it under this name until the name is discarded."""
         save(self.path / "keep", name)
 
-    def show_history(self, commit: str, shallow: Collection[str], objects: str, meta: str) -> None:
-        """Give git inside a folder of its own: HEAD and the objects, but no config, remote or hook."""
+    def clear_temporary_files(self) -> None:
+        for name in ("tmp", "scratch", "logs", "control"):
+            files.empty(self.path / name)
+
+    def expose_git(self, commit: str, shallow: Collection[str], objects: str, meta: str) -> None:
+        """Give commands a git folder with HEAD and the history, but none of the user's config or hooks.
+
+        `objects` and `meta` are paths as commands see them.
+        """
         view = self.path / "meta/git"
         files.empty(view)
         make_git_folder(view, commit)
@@ -95,33 +113,34 @@ class Slot:
         (self.path / "repo/.git").write_bytes(os.fsencode(f"gitdir: {meta}/git\n"))
 
 
-class Slots:
-    """One repository's."""
+class RepositoryCache:
+    """One repository's part of the cache folder."""
 
     def __init__(self, repository: Path) -> None:
         self.repository = repository.resolve()
-        self.cache = user_cache_path("overnight").resolve() / "sandboxes"
-        self.path = self.cache / hashlib.sha256(os.fsencode(self.repository)).hexdigest()[:12]
+        self.root = user_cache_path("overnight").resolve() / "sandboxes"
+        self.path = self.root / hashlib.sha256(os.fsencode(self.repository)).hexdigest()[:12]
 
     @asynccontextmanager
-    async def take(self, keep: str | None = None, kind: str = "slot") -> AsyncIterator[Slot]:
-        """The slot that is kept under this name, or else the first free one."""
+    async def take(self, keep: str | None = None, kind: str = "slot") -> AsyncIterator[Workdir]:
+        """Lock the working directory that is kept under this name, or else the first free one."""
         kept = None if keep is None else self.kept().get(keep)
         with ExitStack() as stack:
             try:
-                path, held = (kept, await _await_lock(kept)) if kept else self.free(kind)
+                path, held = (kept, await _wait_for_lock(kept)) if kept else self.lock_free_folder(kind)
                 stack.enter_context(held)
                 (self.path / "repository").write_bytes(os.fsencode(self.repository))
-                slot = Slot(path, held, resumed=bool(kept))
+                workdir = Workdir(path, resumed=kept is not None)
             except OSError as error:
-                raise InfrastructureError(f"No sandbox can be made in {self.cache}: {error}") from error
-            yield slot
+                raise InfrastructureError(f"No sandbox can be made in {self.root}: {error}") from error
+            yield workdir
 
-    def free(self, kind: str) -> tuple[Path, IO[bytes]]:
-        """The first folder of this kind that is not in use, and its lock."""
+    def lock_free_folder(self, kind: str) -> tuple[Path, IO[bytes]]:
+        """Return the first folder of this kind that is neither in use nor kept, with its lock."""
         for number in itertools.count():
             path = self.path / f"{kind}-{number}"
             if not (path / "keep").exists() and (held := lock(path)):
+                # Another process may have kept it just before it was locked here.
                 if not (path / "keep").exists():
                     return path, held
                 held.close()
@@ -137,17 +156,17 @@ class Slots:
             (path / "keep").unlink(missing_ok=True)
 
     def prune(self) -> None:
-        """Drop spare slots, what killed runs left, and all of a repository that is gone or long unused."""
-        for folder in self.cache.glob("*/"):
+        """Remove what killed runs left, surplus working directories, and the caches of unused projects."""
+        for folder in self.root.glob("*/"):
             # Another process may be pruning too.
             with suppress(OSError):
                 repository = note(folder / "repository")
                 gone = bool(repository) and not os.path.exists(f"{repository}/objects")
                 idle = time.time() - (folder / "repository").stat().st_mtime > IDLE_DAYS * 86400
                 for path in {folder / entry.name.partition(".")[0] for entry in folder.glob("*-*")}:
-                    spare = path.name.startswith("slot-") and int(path.name[5:]) >= IDLE_SLOTS
-                    spare |= path.name.startswith("history-")
-                    if (gone or idle or spare) and (held := lock(path)):
+                    surplus = path.name.startswith("slot-") and int(path.name[5:]) >= MAX_IDLE_WORKDIRS
+                    leftover = path.name.startswith("history-")
+                    if (gone or idle or surplus or leftover) and (held := lock(path)):
                         with held:
                             if gone or not (path / "keep").exists():
                                 delete(path)

@@ -1,5 +1,5 @@
-"""The program that runs inside a sandbox, as its first process, and obeys Overnight over stdin and stdout.
+"""The guest: the program that runs as a sandbox's first process and does what Overnight asks of it.
 
-It runs on whatever Python 3.8+ an image has, and starts with every sandbox. So it imports only those parts
-of the standard library that load at once. When stdin closes, it ends with all that it started.
+Requests come on stdin, and answers go to stdout. When stdin closes, the guest ends with all that it started.
+It runs on whatever Python an image has, from 3.8 on, so it may use only the standard library.
 """

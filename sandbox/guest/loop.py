@@ -1,23 +1,19 @@
-"""The guest's event loop: descriptors, ended children and frames from Overnight."""
+"""The guest's event loop, which waits for descriptors, for children to end and for frames from the host."""
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
-import errno
 import os
 import select
+import signal
+from collections.abc import Callable
 
 from .wire import CHUNK_BYTES, HEADER, frame
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 NICENESS = 5
 """Busy commands yield to the user's own programs, and to the guest that watches them."""
 
 
-class Loop:
+class EventLoop:
     def __init__(self, receive: Callable[[bytes, int, bytes], None]) -> None:
         self.receive = receive
         self.readers: dict[int, Callable[[], None]] = {0: self._read}
@@ -25,15 +21,16 @@ class Loop:
         self.children: dict[int, int | None] = {}
         """The exit status of each process that the guest started; None while it runs."""
         self._incoming = bytearray()
-        self._alarm, bell = os.pipe()
-        os.set_blocking(bell, False)
-        self.readers[self._alarm] = self._reap
-        _signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
-        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        self._wakeup_reader, wakeup_writer = os.pipe()
+        os.set_blocking(wakeup_writer, False)
+        self.readers[self._wakeup_reader] = self._reap
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
         # The first process gets only the signals that it handles, so now `pkill python` can't end it.
-        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    def turn(self, timeout: float | None) -> None:
+    def poll(self, timeout: float | None) -> None:
+        """Wait until a descriptor is ready, and call the handlers of all that are."""
         readable, writable, _ = select.select(list(self.readers), list(self.writers), [], timeout)
         for ready, handlers in ((readable, self.readers), (writable, self.writers)):
             for descriptor in ready:
@@ -56,9 +53,10 @@ class Loop:
         reader, writer = os.pipe()
         with open(reader, "rb", 0) as failure:
             try:
-                if not (pid := os.fork()):
+                pid = os.fork()
+                if pid == 0:
                     try:
-                        _become_bash(arguments, descriptors)
+                        _exec_bash(arguments, descriptors)
                     except OSError as error:
                         os.write(writer, b"%d" % (error.errno or 0))
                     finally:
@@ -88,7 +86,7 @@ class Loop:
             self.receive(kind, number, payload)
 
     def _reap(self) -> None:
-        os.read(self._alarm, 4096)
+        os.read(self._wakeup_reader, 4096)
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -100,17 +98,13 @@ class Loop:
                 self.children[pid] = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else status >> 8
 
 
-def _become_bash(arguments: list[bytes], descriptors: dict[int, int]) -> None:
+def _exec_bash(arguments: list[bytes], descriptors: dict[int, int]) -> None:
     os.setsid()
     os.nice(NICENESS)
     null = os.open(os.devnull, os.O_RDWR)
     for new, old in {0: null, 1: null, 2: null, **descriptors}.items():
         os.dup2(old, new)
         os.set_inheritable(new, True)
-    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
-        _signal.signal(number, _signal.SIG_DFL)
-    # `os.execvp` would import a module each time.
-    for folder in os.environb[b"PATH"].split(b":"):
-        if os.access(program := folder + b"/bash", os.X_OK):
-            os.execv(program, [b"bash", b"--noprofile", b"--norc", *arguments])
-    raise OSError(errno.ENOENT, "")
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp("bash", [b"bash", b"--noprofile", b"--norc", *arguments])

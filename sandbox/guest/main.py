@@ -7,34 +7,30 @@ import os
 import stat
 import sys
 import time
-from _signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM  # type: ignore[import-not-found]
+from collections.abc import Callable
+from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 from . import processes
-from .limits import INTERVAL_SECONDS, Limits
-from .loop import Loop
-from .output import Output
-from .relay import Relay
-from .shell import Shell
+from .limits import INTERVAL_SECONDS, ResourceLimits
+from .loop import EventLoop
+from .relay import ProxyRelay
+from .shell import CommandOutput, PersistentShell
 from .wire import ANSWER, CANCEL, ERROR, MAX_FILE_BYTES, REQUEST
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-SERVICE = b"SANDBOX_SERVICE=%s"
-"""It tells whose a daemon is."""
+SERVICE_VARIABLE = b"SANDBOX_SERVICE=%s"
+"""Every process of a service inherits this variable, so that even its daemons can be found."""
 STOP_SECONDS = 5
 
 
 class Guest:
-    """Each `do_` method takes two fields and returns the answer."""
+    """Serves requests. The request NAME goes to the method `do_NAME`, which gets its two fields."""
 
     def __init__(self, root: bytes, logs: bytes, control: bytes, memory: int) -> None:
         self.root, self.logs, self.control = root, logs, control
-        self.limits = Limits(memory, root, control)
-        self.loop = Loop(self._receive)
-        self.relay = Relay(self.loop)
-        self.shell: Shell | None = None
+        self.limits = ResourceLimits(memory, root, control)
+        self.loop = EventLoop(self._receive)
+        self.relay = ProxyRelay(self.loop)
+        self.shell: PersistentShell | None = None
         self.services: dict[bytes, int] = {}
         self.requests: list[tuple[int, bytes]] = []
         self.current = self.cancelled = 0
@@ -42,7 +38,7 @@ class Guest:
     def serve(self) -> None:
         while True:
             while not self.requests:
-                self._turn(INTERVAL_SECONDS)
+                self._poll(INTERVAL_SECONDS)
             self.current, request = self.requests.pop(0)
             name, *fields = request.split(b"\0", 2)
             try:
@@ -53,11 +49,12 @@ class Guest:
                 )
 
     def do_run(self, seconds: bytes, command: bytes) -> bytes:
+        """Run a command in the persistent shell. If time runs out, kill the shell and what it started."""
         if self.shell and self.loop.children[self.shell.pid] is not None:
             self.shell.close()
             self.shell = None
-        shell = self.shell = self.shell or Shell(self.loop, self.root, self.control)
-        spared = processes.running() - {shell.pid}
+        shell = self.shell = self.shell or PersistentShell(self.loop, self.root, self.control)
+        existing = processes.running() - {shell.pid}
         self.limits.begin_command()
         pipe = shell.start(command)
 
@@ -67,7 +64,7 @@ class Guest:
         output = self._wait(pipe[0], status, float(seconds))
         ended = status()
         if ended is None:
-            processes.end(shell.pid, spared)
+            processes.kill_descendants(shell.pid, existing)
             shell.close()
             self.shell = None
         os.close(pipe[1])
@@ -78,48 +75,49 @@ class Guest:
 
         This is how dependencies are installed. With `CI` set, pnpm and Yarn would not update a lock file.
         """
-        spared = processes.running()
+        existing = processes.running()
         self.limits.begin_command()
         pipe = os.pipe()
         pid = self.loop.spawn([b"-c", b"unset CI; " + command], {1: pipe[1], 2: pipe[1]})
         output = self._wait(pipe[0], lambda: self.loop.children[pid], float(seconds))
-        processes.end(pid, spared)
+        processes.kill_descendants(pid, existing)
         os.close(pipe[1])
         return self._result(self.loop.children.pop(pid), output)
 
     def do_start(self, name: bytes, command: bytes) -> None:
+        """Start a service, unless it is running."""
         if name not in self.services or self.loop.children[self.services[name]] is not None:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
             log = os.open(b"%s/%s.log" % (self.logs, name), flags, 0o644)
             # Python would otherwise hold back what the log is to show.
-            marked = b"export PYTHONUNBUFFERED=1 %s; %s" % (SERVICE % name, command)
-            self.services[name] = self.loop.spawn([b"-c", marked], {1: log, 2: log})
+            script = b"export PYTHONUNBUFFERED=1 %s; %s" % (SERVICE_VARIABLE % name, command)
+            self.services[name] = self.loop.spawn([b"-c", script], {1: log, 2: log})
             os.close(log)
 
     def do_stop(self, name: bytes, _: bytes) -> None:
-        """End a service and all that it started, by force if asking does not do."""
+        """End a service and all that it started, with SIGKILL if SIGTERM is not enough."""
         if (leader := self.services.pop(name, None)) is None:
             return
         for signal in (SIGTERM, SIGKILL):
             deadline = time.monotonic() + STOP_SECONDS
-            told: set[int] = set()
+            signalled: set[int] = set()
             while time.monotonic() < deadline:
-                alive = set(processes.family(leader, SERVICE % name))
+                alive = set(processes.started_by(leader, SERVICE_VARIABLE % name))
                 if not alive and self.loop.children[leader] is not None:
                     return
                 # Without /proc, only its group can be reached.
                 targets = alive if processes.LINUX else {-leader}
-                for pid in targets - told:
+                for pid in targets - signalled:
                     processes.send(pid, signal)
-                told |= targets
-                self.loop.turn(0.01)
+                signalled |= targets
+                self.loop.poll(0.01)
 
     def do_status(self, name: bytes, _: bytes) -> bytes:
         status = self.loop.children[self.services[name]]
         return b"" if status is None else b"%d" % status
 
     def do_read(self, path: bytes, _: bytes) -> bytes:
-        with open(_open_plain(path, os.O_RDONLY), "rb") as file:
+        with open(_open_regular_file(path, os.O_RDONLY), "rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
                 raise OSError(errno.EFBIG, f"File is larger than {MAX_FILE_BYTES >> 20} MB")
             return file.read()
@@ -127,7 +125,7 @@ class Guest:
     def do_write(self, path: bytes, content: bytes) -> None:
         if (parent := os.path.dirname(path)) and not os.path.exists(parent):
             os.makedirs(parent)
-        with open(_open_plain(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
+        with open(_open_regular_file(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
             file.write(content)
 
     def do_network(self, wanted: bytes, _: bytes) -> None:
@@ -136,25 +134,26 @@ class Guest:
             self.relay.open()
 
     def do_pause(self, wanted: bytes, _: bytes) -> None:
+        """Stop all other processes of a confined sandbox, or let them continue."""
         # Only for a namespace's first process does -1 mean "this sandbox".
         if os.getpid() == 1:
             processes.send(-1, SIGSTOP if wanted else SIGCONT)
 
-    def _wait(self, pipe: int, status: Callable[[], int | None], seconds: float) -> Output:
-        output = Output(self.loop, pipe, b"%s/output.%d.log" % (self.logs, self.current))
+    def _wait(self, pipe: int, status: Callable[[], int | None], seconds: float) -> CommandOutput:
+        output = CommandOutput(self.loop, pipe, b"%s/output.%d.log" % (self.logs, self.current))
         deadline = time.monotonic() + seconds
         while status() is None and self.cancelled < self.current and time.monotonic() < deadline:
-            self._turn(min(INTERVAL_SECONDS, max(0, deadline - time.monotonic())))
+            self._poll(min(INTERVAL_SECONDS, max(0, deadline - time.monotonic())))
         return output
 
-    def _turn(self, seconds: float) -> None:
+    def _poll(self, seconds: float) -> None:
         self.limits.enforce()
-        self.loop.turn(seconds)
+        self.loop.poll(seconds)
 
-    def _result(self, status: int | None, output: Output) -> bytes:
+    def _result(self, status: int | None, output: CommandOutput) -> bytes:
         log, text = output.finish()
-        self.limits.note_kernel_kills()
-        # What was killed between commands is told with the next that fails: callers parse the others' output.
+        self.limits.report_kernel_kills()
+        # A kill between commands is reported with the next one that fails, as callers parse good output.
         if status != 0 or self.limits.killed_during_command:
             text += "".join(f"\n[{message}]\n" for message in self.limits.messages).encode()
             self.limits.messages = []
@@ -169,7 +168,7 @@ class Guest:
             self.relay.receive(kind, number, payload)
 
 
-def _open_plain(path: bytes, flags: int) -> int:
+def _open_regular_file(path: bytes, flags: int) -> int:
     """Open a regular file. A pipe or a device could block for ever."""
     descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
     mode = os.fstat(descriptor).st_mode
@@ -182,20 +181,22 @@ def _open_plain(path: bytes, flags: int) -> int:
 
 
 def main() -> None:
-    root, logs, control, memory, *most_processes = map(os.fsencode, sys.argv[2:])
-    for limit in most_processes:
-        processes.limit(int(limit))
+    root, logs, control, memory, *process_limit = map(os.fsencode, sys.argv[2:])
+    if process_limit:
+        processes.limit_count(int(process_limit[0]))
     os.chdir(root)
     os.umask(0o022)
-    processes.take_charge()
+    processes.become_supervisor()
     guest = Guest(root, logs, control, int(memory))
     try:
         guest.serve()
     except SystemExit:
         pass
     finally:
-        # The kernel does this when a namespace's first process ends.
+        # In a confined sandbox, the kernel kills all other processes when the first one ends.
         if os.getpid() != 1:
-            for leader in list(guest.loop.children)[: 1 if processes.LINUX else None]:
-                processes.end(leader, set())
+            for leader in guest.loop.children:
+                processes.kill_descendants(leader, set())
+                if processes.LINUX:  # There, one call finds all descendants.
+                    break
     os._exit(0)

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import _socket
 import os
+import socket
 
-from .loop import Loop
+from .loop import EventLoop
 from .wire import ACK, CHUNK_BYTES, DATA, OPEN, PROXY_PORT
 
 MAX_CONNECTIONS = 512
 
 
-class Relay:
-    def __init__(self, loop: Loop) -> None:
+class ProxyRelay:
+    def __init__(self, loop: EventLoop) -> None:
         self.loop = loop
-        self.connections: dict[int, int] = {}
+        self.connections: dict[int, socket.socket] = {}
         self.count = 0
-        self.listener: _socket.socket | None = None
+        self.listener: socket.socket | None = None
 
     def open(self) -> None:
-        self.listener = listener = _socket.socket()
-        listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+        self.listener = listener = socket.socket()
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(("127.0.0.1", PROXY_PORT))
         listener.listen(MAX_CONNECTIONS)
         listener.setblocking(False)
-        self.loop.readers[listener.fileno()] = self._accept
+        self.loop.readers[listener.fileno()] = lambda: self._accept(listener)
 
     def close(self) -> None:
         if self.listener:
@@ -38,27 +38,27 @@ class Relay:
         if number not in self.connections:
             return
         if kind == ACK:
-            self.loop.readers[self.connections[number]] = lambda: self._read(number)
+            self.loop.readers[self.connections[number].fileno()] = lambda: self._read(number)
         elif payload:
             self._write(number, payload)
         else:
             self._drop(number)
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         try:
-            descriptor, _ = self.listener._accept()  # type: ignore[union-attr]
+            connection, _ = listener.accept()
         except OSError:
             return
         if len(self.connections) >= MAX_CONNECTIONS:
-            os.close(descriptor)
+            connection.close()
             return
-        os.set_blocking(descriptor, False)
+        connection.setblocking(False)
         self.count += 1
-        self.connections[self.count] = descriptor
+        self.connections[self.count] = connection
         self.loop.send(OPEN, self.count)
 
     def _read(self, number: int) -> None:
-        descriptor = self.connections[number]
+        descriptor = self.connections[number].fileno()
         try:
             data = os.read(descriptor, CHUNK_BYTES)
         except BlockingIOError:
@@ -72,7 +72,7 @@ class Relay:
             self._drop(number)
 
     def _write(self, number: int, data: bytes) -> None:
-        descriptor = self.connections[number]
+        descriptor = self.connections[number].fileno()
         try:
             data = data[os.write(descriptor, data) :]
         except BlockingIOError:
@@ -87,8 +87,7 @@ class Relay:
             self.loop.send(ACK, number)
 
     def _drop(self, number: int) -> None:
-        descriptor = self.connections.pop(number)
-        self.loop.readers.pop(descriptor, None)
-        self.loop.writers.pop(descriptor, None)
-        os.close(descriptor)
+        with self.connections.pop(number) as connection:
+            self.loop.readers.pop(connection.fileno(), None)
+            self.loop.writers.pop(connection.fileno(), None)
         self.loop.send(DATA, number)

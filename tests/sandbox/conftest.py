@@ -29,7 +29,7 @@ def on(project, backend):
 
 
 @pytest.fixture(params=["bubblewrap", "docker", "worktree"])
-def anywhere(project, request):
+def on_each_backend(project, request):
     return on(project, request.param)
 
 
@@ -39,16 +39,16 @@ def confined(project, request):
 
 
 @pytest.fixture
-def wrapped(project):
+def on_bubblewrap(project):
     return on(project, "bubblewrap")
 
 
 @pytest.fixture
-def contained(project):
+def on_docker(project):
     return on(project, "docker")
 
 
 @pytest.fixture
-async def box(anywhere):
-    async with anywhere.open() as box:
-        yield box
+async def sandbox(on_each_backend):
+    async with on_each_backend.open() as sandbox:
+        yield sandbox

@@ -39,18 +39,18 @@ class Project:
 
     @asynccontextmanager
     async def open(self, commit=None, **options):
-        async with self.sandboxes() as pool, pool.open(commit or self.head, **options) as box:
-            yield box
+        async with self.sandboxes() as pool, pool.open(commit or self.head, **options) as sandbox:
+            yield sandbox
 
 
-async def out(box, command):
-    result = await box.run(command, 60)
+async def out(sandbox, command):
+    result = await sandbox.run(command, 60)
     assert result.ok, result
     return result.output.strip()
 
 
-async def fails(box, command):
-    return (await box.run(command, 60)).status not in (0, None)
+async def fails(sandbox, command):
+    return (await sandbox.run(command, 60)).status not in (0, None)
 
 
 def sleeper():

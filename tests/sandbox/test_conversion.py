@@ -12,72 +12,85 @@ def blob(project, tree, path):
     return project.git.blobs([f"{tree}:{path}"])[0]
 
 
-async def test_files_are_converted_both_ways(wrapped):
-    wrapped.commit({".gitattributes": RULES, "old.bat": "a\r\n", "old.c": "$Id$\n"})
-    (wrapped.git.common / "info/attributes").write_text("*.local text\n")
-    async with wrapped.open() as box:
-        assert await box.read("old.bat") == b"a\r\n" and b"$Id: " in await box.read("old.c")
-        await out(box, r"touch old.*; printf 'b\r\n' | tee new.bat a.local >raw; cp old.c new.c")
-        await box.write("good.ps1", "é\n".encode("utf-16"))
-        await box.write("bad.ps1", b"ab\n")
-        tree = await box.snapshot()
-        assert {path: blob(wrapped, tree, path) for path in wrapped.git.changes(wrapped.head, tree)} == {
+@pytest.mark.slow
+async def test_files_are_converted_both_ways(on_bubblewrap):
+    on_bubblewrap.commit({".gitattributes": RULES, "old.bat": "a\r\n", "old.c": "$Id$\n"})
+    (on_bubblewrap.git.common / "info/attributes").write_text("*.local text\n")
+    async with on_bubblewrap.open() as sandbox:
+        assert await sandbox.read("old.bat") == b"a\r\n" and b"$Id: " in await sandbox.read("old.c")
+        await out(sandbox, r"touch old.*; printf 'b\r\n' | tee new.bat a.local >raw; cp old.c new.c")
+        await sandbox.write("good.ps1", "é\n".encode("utf-16"))
+        await sandbox.write("bad.ps1", b"ab\n")
+        tree = await sandbox.snapshot()
+        assert {
+            path: blob(on_bubblewrap, tree, path)
+            for path in on_bubblewrap.git.changes(on_bubblewrap.head, tree)
+        } == {
             "new.bat": b"b\n",
             "a.local": b"b\n",
             "raw": b"b\r\n",
             "new.c": b"$Id$\n",
             "good.ps1": "é\n".encode(),
         }
-        [bad] = box.excluded
+        [bad] = sandbox.excluded
         assert "bad.ps1 is not valid UTF-16" in bad.reason
 
 
-async def test_autocrlf_stores_lf_except_in_a_file_that_was_committed_with_crlf(wrapped):
-    wrapped.commit({"dos": "a\r\n"})
-    wrapped.sh("git config core.autocrlf true")
-    async with wrapped.open() as box:
-        await out(box, r"printf 'b\r\n' | tee new >>dos")
-        tree = await box.snapshot()
-    assert (blob(wrapped, tree, "new"), blob(wrapped, tree, "dos")) == (b"b\n", b"a\r\nb\r\n")
+@pytest.mark.slow
+async def test_autocrlf_stores_lf_except_in_a_file_that_was_committed_with_crlf(on_bubblewrap):
+    on_bubblewrap.commit({"dos": "a\r\n"})
+    on_bubblewrap.sh("git config core.autocrlf true")
+    async with on_bubblewrap.open() as sandbox:
+        await out(sandbox, r"printf 'b\r\n' | tee new >>dos")
+        tree = await sandbox.snapshot()
+    assert (blob(on_bubblewrap, tree, "new"), blob(on_bubblewrap, tree, "dos")) == (b"b\n", b"a\r\nb\r\n")
 
 
-async def test_new_rules_reach_old_files(wrapped):
-    first = wrapped.commit({"dos.bat": "a\r\n", "unix.bat": "a\n"})
-    async with wrapped.open() as box:
-        await box.write(".gitattributes", RULES.encode())
-        second = wrapped.git.commit(await box.snapshot(), [first], "Rules")
-    assert blob(wrapped, second, "dos.bat") == b"a\n"
+@pytest.mark.slow
+async def test_new_rules_reach_old_files(on_bubblewrap):
+    first = on_bubblewrap.commit({"dos.bat": "a\r\n", "unix.bat": "a\n"})
+    async with on_bubblewrap.open() as sandbox:
+        await sandbox.write(".gitattributes", RULES.encode())
+        second = on_bubblewrap.git.commit(await sandbox.snapshot(), [first], "Rules")
+    assert blob(on_bubblewrap, second, "dos.bat") == b"a\n"
     for commit, content in ((second, b"a\r\n"), (first, b"a\n")):
-        async with wrapped.open(commit) as box:
-            assert await box.read("unix.bat") == content
-    (wrapped.git.common / "info/attributes").write_text(RULES)
-    async with wrapped.open(first) as box:
-        assert await box.read("unix.bat") == b"a\r\n"
+        async with on_bubblewrap.open(commit) as sandbox:
+            assert await sandbox.read("unix.bat") == content
+    (on_bubblewrap.git.common / "info/attributes").write_text(RULES)
+    async with on_bubblewrap.open(first) as sandbox:
+        assert await sandbox.read("unix.bat") == b"a\r\n"
 
 
-async def test_a_filtered_file_may_move_but_not_change(wrapped):
-    wrapped.commit({".gitattributes": "*.key filter=crypt\n", "a.key": "cipher a", "b.key": "cipher b"})
-    async with wrapped.open() as box:
-        await out(box, "mv a.key moved.key; echo clear | tee b.key >new.key; : >.gitattributes")
-        changes = wrapped.git.changes(wrapped.head, await box.snapshot())
+@pytest.mark.slow
+async def test_a_filtered_file_may_move_but_not_change(on_bubblewrap):
+    on_bubblewrap.commit({".gitattributes": "*.key filter=crypt\n", "a.key": "cipher a", "b.key": "cipher b"})
+    async with on_bubblewrap.open() as sandbox:
+        await out(sandbox, "mv a.key moved.key; echo clear | tee b.key >new.key; : >.gitattributes")
+        changes = on_bubblewrap.git.changes(on_bubblewrap.head, await sandbox.snapshot())
         assert set(changes) == {".gitattributes", "a.key", "moved.key"}
-        assert [(each.paths, each.filter) for each in box.excluded] == [
+        assert [(each.paths, each.filter) for each in sandbox.excluded] == [
             (["b.key"], "crypt"),
             (["new.key"], "crypt"),
         ]
-        assert "b.key" in await box.changed()
-    assert wrapped.git.blobs([wrapped.git("hash-object", "--stdin", input=b"clear\n")]) == [None]
+        assert "b.key" in await sandbox.changed()
+    assert on_bubblewrap.git.blobs([on_bubblewrap.git("hash-object", "--stdin", input=b"clear\n")]) == [None]
 
 
-async def test_huge_files_and_generated_folders_are_never_stored(wrapped):
-    objects = wrapped.git("count-objects").split()[0]
-    async with wrapped.open() as box:
-        await out(box, "truncate -s 110M app.txt dump; mkdir -p web/made/{a,b} env; touch env/pyvenv.cfg")
-        await out(box, "for n in {1..150}; do echo $n >web/made/a/$n; echo $n >web/made/b/$n; done")
-        assert await box.snapshot() == wrapped.git.tree(wrapped.head)
-        assert [each.reason.split()[0] for each in box.excluded] == ["env/", "web/made/", "app.txt", "dump"]
-        assert await box.changed() == ["app.txt"]
-    assert wrapped.git("count-objects").split()[0] == objects
+@pytest.mark.slow
+async def test_huge_files_and_generated_folders_are_never_stored(on_bubblewrap):
+    objects = on_bubblewrap.git("count-objects").split()[0]
+    async with on_bubblewrap.open() as sandbox:
+        await out(sandbox, "truncate -s 110M app.txt dump; mkdir -p web/made/{a,b} env; touch env/pyvenv.cfg")
+        await out(sandbox, "for n in {1..150}; do echo $n >web/made/a/$n; echo $n >web/made/b/$n; done")
+        assert await sandbox.snapshot() == on_bubblewrap.git.tree(on_bubblewrap.head)
+        assert [each.reason.split()[0] for each in sandbox.excluded] == [
+            "env/",
+            "web/made/",
+            "app.txt",
+            "dump",
+        ]
+        assert await sandbox.changed() == ["app.txt"]
+    assert on_bubblewrap.git("count-objects").split()[0] == objects
 
 
 @pytest.mark.parametrize(("deleted", "left_out"), [(0, ["app/dist/"]), (300, [])])

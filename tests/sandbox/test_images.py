@@ -12,6 +12,8 @@ from tests.components import need
 from tests.existing import WORK, existing
 from tests.toy import Shell, bash, feature, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def base():
@@ -97,8 +99,8 @@ async def test_a_dockerfile_outside_the_repository_is_refused(project, base, tmp
             await build(project, "", dockerfile=name)
 
 
-async def test_git_works_where_the_checkout_seems_to_be_anothers(contained):
+async def test_git_works_where_the_checkout_seems_to_be_anothers(on_docker):
     """Docker Desktop shows the top of a shared folder as root's. This is git's own switch for that case."""
-    async with contained.open() as box:
-        result = await box.run("GIT_TEST_ASSUME_DIFFERENT_OWNER=1 git status", 60)
+    async with on_docker.open() as sandbox:
+        result = await sandbox.run("GIT_TEST_ASSUME_DIFFERENT_OWNER=1 git status", 60)
     assert result.ok, result.output

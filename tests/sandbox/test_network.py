@@ -14,11 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from sandbox import policy
-from sandbox.indexes import Indexes
+from sandbox import network
+from sandbox.indexes import PackageIndexes
+from sandbox.network import ConnectionDenied, NetworkPolicy, is_own, is_public, parse_request
 from sandbox.options import SandboxOptions
-from sandbox.policy import Policy, Refused, is_own, is_public
-from sandbox.proxy import parse
 from tests.components import need
 from tests.sandbox.project import fails, out
 
@@ -62,35 +61,39 @@ def server(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 async def test_the_hosts_loopback_is_refused(confined, server):
-    async with confined.open(confined.commit({"client.py": CLIENT}), network=True) as box:
+    async with confined.open(confined.commit({"client.py": CLIENT}), network=True) as sandbox:
         for host in ("127.0.0.1", "localhost", "127.1", "[::ffff:127.0.0.1]"):
-            said = await out(box, f"python3 client.py plain {host}:{server.server_port} 1")
+            said = await out(sandbox, f"python3 client.py plain {host}:{server.server_port} 1")
             assert said.startswith("403") and "allow_hosts" in said
-        assert "403" in (await box.run(f"python3 client.py tunnel {server.place} 1", 20)).output
+        assert "403" in (await sandbox.run(f"python3 client.py tunnel {server.place} 1", 20)).output
     assert server.seen == []
 
 
+@pytest.mark.slow
 async def test_only_setup_reaches_an_allowed_host(confined, server):
     confined.settings["allow_hosts"] = [server.place]
     script = "echo $http_proxy >proxy\n"
     script += f"for how in plain tunnel; do python3 client.py $how {server.place} 9000000 | sort & done; wait"
-    async with confined.open(confined.commit({"client.py": CLIENT, "init.sh": script})) as box:
+    async with confined.open(confined.commit({"client.py": CLIENT, "init.sh": script})) as sandbox:
         for _ in range(2):
-            assert sorted((await box.setup()).output.split()) == ["200", "200", "True", "True"]
-            assert await fails(box, f"http_proxy=$(cat proxy) python3 client.py plain {server.place} 1")
+            assert sorted((await sandbox.setup()).output.split()) == ["200", "200", "True", "True"]
+            assert await fails(sandbox, f"http_proxy=$(cat proxy) python3 client.py plain {server.place} 1")
     assert len(server.seen) == 4
 
 
-async def test_the_users_own_proxy_is_used_and_its_password_stays_outside(wrapped, server, monkeypatch):
+@pytest.mark.slow
+async def test_the_users_own_proxy_is_used_and_its_password_stays_outside(on_bubblewrap, server, monkeypatch):
     monkeypatch.setenv("http_proxy", f"http://me:secret@{server.place}")
-    wrapped.settings["allow_hosts"] = ["localhost:1"]
-    async with wrapped.open(wrapped.commit({"client.py": CLIENT}), network=True) as box:
-        assert await out(box, "env | grep secret; python3 client.py plain localhost:1 5") == "200 True"
+    on_bubblewrap.settings["allow_hosts"] = ["localhost:1"]
+    async with on_bubblewrap.open(on_bubblewrap.commit({"client.py": CLIENT}), network=True) as sandbox:
+        assert await out(sandbox, "env | grep secret; python3 client.py plain localhost:1 5") == "200 True"
     assert server.seen == [("http://localhost:1/", "Basic bWU6c2VjcmV0")]
 
 
-async def test_pip_installs_from_the_users_index_once(contained, server):
+@pytest.mark.slow
+async def test_pip_installs_from_the_users_index_once(on_docker, server):
     with zipfile.ZipFile(wheel := io.BytesIO(), "w") as archive:
         archive.writestr("dep.py", "print('dep')")
         archive.writestr("dep-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: dep\nVersion: 1\n")
@@ -103,14 +106,15 @@ async def test_pip_installs_from_the_users_index_once(contained, server):
         f"[global]\nindex-url = http://me:secret@{server.place}/simple"
     )
     script = "[ -d .venv ] || python3 -m venv .venv\n.venv/bin/pip install -qr requirements.txt"
-    landed = contained.commit({"init.sh": script, "requirements.txt": "dep"})
-    async with contained.open(landed=landed) as box:
-        assert (await box.setup()).ok
-        assert await out(box, "env | grep secret; python -m dep") == "dep"
+    landed = on_docker.commit({"init.sh": script, "requirements.txt": "dep"})
+    async with on_docker.open(landed=landed) as sandbox:
+        assert (await sandbox.setup()).ok
+        assert await out(sandbox, "env | grep secret; python -m dep") == "dep"
     assert len(server.seen) == 2
 
 
-async def test_npm_installs_from_the_users_registry(wrapped, server):
+@pytest.mark.slow
+async def test_npm_installs_from_the_users_registry(on_bubblewrap, server):
     need(shutil.which("npm"), "npm")
     about = {"name": "dep", "version": "1.0.0"}
     with tarfile.open(fileobj=(package := io.BytesIO()), mode="w:gz") as archive:
@@ -128,18 +132,19 @@ async def test_npm_installs_from_the_users_registry(wrapped, server):
         f"registry = http://{server.place}/\r\n//{server.place}/:_authToken=secret"
     )
     manifest = '{"dependencies": {"dep": "1.0.0"}}'
-    landed = wrapped.commit({"init.sh": "npm install --no-package-lock", "package.json": manifest})
-    async with wrapped.open(landed=landed) as box:
-        assert await out(box, "env | grep secret; node -p 'require(\"dep/package\").version'") == "1.0.0"
+    landed = on_bubblewrap.commit({"init.sh": "npm install --no-package-lock", "package.json": manifest})
+    async with on_bubblewrap.open(landed=landed) as sandbox:
+        assert await out(sandbox, "env | grep secret; node -p 'require(\"dep/package\").version'") == "1.0.0"
 
 
+@pytest.mark.slow
 def test_indexes_and_certificates_come_from_uv_and_the_environment(project, server, tmp_path, monkeypatch):
     (config := Path.home() / ".config/uv").mkdir(parents=True)
     (config / "uv.toml").write_text('[[index]]\nurl = "https://a:b@one.test/simple"\ndefault = true\n')
     (tmp_path / "ca.pem").touch()
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "https://two.test:8443/x file:///not/mounted")
     monkeypatch.setenv("NPM_CONFIG_CAFILE", str(tmp_path / "ca.pem"))
-    indexes = Indexes([], os.defpath)
+    indexes = PackageIndexes([], os.defpath)
     assert indexes.hosts >= {("one.test", 443), ("two.test", 8443)}
     assert indexes.variables["UV_DEFAULT_INDEX"] == "https://one.test/simple"
     assert indexes.variables["PIP_EXTRA_INDEX_URL"] == "https://two.test:8443/x"
@@ -165,20 +170,21 @@ def test_which_addresses_are_public():
         ({"network": "none", "allow_hosts": ["public:443", "both:22"]}, "public"),
     ],
 )
+@pytest.mark.slow
 async def test_the_user_can_widen_and_narrow_it(project, monkeypatch, settings, reached):
     names = {"public": ["93.184.216.34"], "both": ["10.0.0.1", "93.184.216.34"]}
 
     async def resolve(host):
         return names.get(host, ["10.0.0.2"])
 
-    monkeypatch.setattr(policy, "_resolve", resolve)
-    indexes = Indexes([], os.defpath)
+    monkeypatch.setattr(network, "_resolve", resolve)
+    indexes = PackageIndexes([], os.defpath)
     indexes.hosts, indexes.defaults = {("index", 443)}, {("default", 443)}
     allowed = {}
     for host in ("public", "both", "index", "default", "db.lan"):
         try:
-            allowed[host] = await Policy(SandboxOptions(**settings), indexes).addresses(host, 443)
-        except Refused:
+            allowed[host] = await NetworkPolicy(SandboxOptions(**settings), indexes).addresses(host, 443)
+        except ConnectionDenied:
             continue
     assert list(allowed) == reached.split() and "10.0.0.1" not in allowed.get("both", [])
 
@@ -191,7 +197,7 @@ def test_a_damaged_request_is_rejected_or_sent_on_as_one_for_the_checked_host():
         )
         head.insert(rng.randrange(len(head) - 10), rng.choice(b"@:/[]# \r\n\0\xff\\9"))
         try:
-            request = parse(bytes(head))
+            request = parse_request(bytes(head))
         except ValueError:
             continue
         [host] = [line for line in request.head(None).split(b"\r\n") if line.startswith(b"Host: ")]

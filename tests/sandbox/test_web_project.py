@@ -11,7 +11,7 @@ import sys
 from PIL import Image
 
 from sandbox import bubblewrap
-from sandbox.indexes import Indexes
+from sandbox.indexes import PackageIndexes
 from tests.components import need
 from tests.model_server import call
 from tests.toy import APPROVE, Pytest, bash, feature, write
@@ -66,7 +66,7 @@ def test_a_web_feature_lands_and_both_the_agent_and_the_reviewer_see_its_page(wo
     need(not bubblewrap.obstacle() and shutil.which("chromium"), "bubblewrap and Chromium")
     programs = need(glob.glob("/usr/lib/postgresql/*/bin"), "PostgreSQL")[0]
     need(not subprocess.run([os.path.realpath(sys.executable), "-c", "import pip"]).returncode, "pip")
-    indexes = Indexes([], os.environ["PATH"])
+    indexes = PackageIndexes([], os.environ["PATH"])
     world.env |= indexes.variables | indexes.certificates
     database = {
         "name": "postgres",

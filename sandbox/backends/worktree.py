@@ -4,14 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandbox.backend import GUEST, INSIDE, guest_command, spawn
-from sandbox.channel import Line
+from sandbox.backends.base import GUEST_FOLDER, guest_command, spawn
+from sandbox.backends.toolchains import PYTHON, Toolchains
+from sandbox.connection import GuestProcess
 from sandbox.options import SandboxOptions
-from sandbox.toolchains import PYTHON, Toolchains
-
-
-def places(slot: Path) -> dict[str, str]:
-    return {name: str(slot / name) for name in INSIDE}
 
 
 class Unconfined:
@@ -23,10 +19,12 @@ class Unconfined:
         toolchains = Toolchains(checkout)
         self.variables, self.identity = toolchains.variables | proxies, f"unconfined {toolchains.identity}"
 
-    async def enter(self) -> None:
+    async def prepare(self) -> None:
         """A guest ends with the run that started it, so nothing is ever left."""
 
     async def start(
-        self, slot: Path, places: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
-    ) -> Line:
-        return await spawn(guest_command(PYTHON, str(GUEST.parent), places, self._memory_gb), variables, slot)
+        self, workdir: Path, paths: Mapping[str, str], variables: Mapping[str, str], mounts: Mapping[str, str]
+    ) -> GuestProcess:
+        return await spawn(
+            guest_command(PYTHON, str(GUEST_FOLDER.parent), paths, self._memory_gb), variables, workdir
+        )
