@@ -25,9 +25,10 @@ from pathlib import Path
 
 from repository.git import Git
 from repository.threads import blocking
-from sandbox import files, slots
+from sandbox import files
 from sandbox.checkout import Checkout
 from sandbox.guest_sandbox import SETUP_SCRIPTS, GuestSandbox
+from sandbox.slots import RepositoryCache, delete_folder, lock
 
 MAX_PER_REPOSITORY = 3
 INSTALLED = (".venv", "venv", "node_modules")
@@ -116,7 +117,7 @@ def _mirror(source: str, target: str, paths: list[str], known: files.StatCache) 
 class EnvironmentCache:
     """The cached environments of one repository."""
 
-    def __init__(self, git: Git, cache: slots.RepositoryCache, limit_bytes: float) -> None:
+    def __init__(self, git: Git, cache: RepositoryCache, limit_bytes: float) -> None:
         self._git, self._cache, self._limit = git, cache, limit_bytes
         self._failed: set[str] = set()
         """The commits whose `init.sh` failed. They are not built again."""
@@ -141,7 +142,7 @@ class EnvironmentCache:
         path = self._cache.path / f"env-{hashlib.sha256(os.fsencode(identity + manifests)).hexdigest()[:16]}"
         # Readers share the lock, and the one who builds has it alone.
         while True:
-            if held := slots.lock(path, shared=True):
+            if held := lock(path, shared=True):
                 with held:
                     if found := self._load(path):
                         # Installed folders would keep a dependency that this commit has dropped.
@@ -150,7 +151,7 @@ class EnvironmentCache:
                     if not can_build or landed in self._failed:
                         yield CachedEnvironment()
                         return
-            if can_build and (held := slots.lock(path)):
+            if can_build and (held := lock(path)):
                 with held:
                     if not self._load(path):
                         await build(landed, path)
@@ -188,9 +189,9 @@ class EnvironmentCache:
             ):
                 size, is_own = int(size_file.read_text()), size_file.parent.parent == self._cache.path
                 unwanted = total + size > self._limit or (is_own and own >= MAX_PER_REPOSITORY)
-                if unwanted and (held := slots.lock(size_file.parent)):
+                if unwanted and (held := lock(size_file.parent)):
                     with held:
-                        slots.delete(size_file.parent)
+                        delete_folder(size_file.parent)
                 else:
                     total += size
                     if is_own:

@@ -13,7 +13,8 @@ from repository.errors import InfrastructureError
 from repository.git import Git, quoted
 from repository.private_git import PrivateGit, make_git_folder
 from repository.refs import REWRITTEN
-from sandbox import files, slots
+from sandbox import files
+from sandbox.slots import RepositoryCache, delete_folder, lock_exists, note
 
 MAX_DEPTH = 10_000
 RECENT_COMMITS = 20
@@ -30,13 +31,13 @@ class HistoryCopy:
     Its methods block, and several threads may call them.
     """
 
-    def __init__(self, git: Git, cache: slots.RepositoryCache) -> None:
+    def __init__(self, git: Git, cache: RepositoryCache) -> None:
         self._git, self._cache = git, cache
         self._lock = threading.Lock()
         self._folder = Path()
         self._folder_lock: IO[bytes] | None = None
         self._opened: list[str] = []
-        self._rewritten = slots.note(git.state / REWRITTEN)
+        self._rewritten = note(git.state / REWRITTEN)
         self.shallow: frozenset[str] = frozenset()
 
     @property
@@ -46,7 +47,7 @@ class HistoryCopy:
     def create(self) -> None:
         """Make sure that `objects` is there, even if somebody has deleted the cache."""
         with self._lock:
-            if not (self._folder_lock and slots.lock_exists(self._folder_lock)):
+            if not (self._folder_lock and lock_exists(self._folder_lock)):
                 self._folder, self._folder_lock = self._cache.lock_free_folder("history")
                 self._opened, self.shallow = [], frozenset()
                 files.empty(self._folder)
@@ -55,13 +56,13 @@ class HistoryCopy:
     def close(self) -> None:
         if self._folder_lock:
             with self._folder_lock:
-                if slots.lock_exists(self._folder_lock):
-                    slots.delete(self._folder)
+                if lock_exists(self._folder_lock):
+                    delete_folder(self._folder)
 
     def add(self, commit: str) -> None:
         """Copy a commit and its history. If the branch was rewritten, the earlier copies are dropped."""
         with self._lock:
-            if (rewritten := slots.note(self._git.state / REWRITTEN)) != self._rewritten:
+            if (rewritten := note(self._git.state / REWRITTEN)) != self._rewritten:
                 self._rewritten, self._opened, self.shallow = rewritten, [], frozenset()
                 files.empty(self.objects / "pack")
             if commit not in self._opened:

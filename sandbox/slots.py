@@ -57,7 +57,7 @@ async def _wait_for_lock(folder: Path) -> IO[bytes]:
     raise InfrastructureError(f"The checkout {note(folder / 'keep')} is in use.")
 
 
-def delete(folder: Path) -> None:
+def delete_folder(folder: Path) -> None:
     """Remove a folder and its lock file. The caller holds the lock."""
     trash = folder.with_name(folder.name + ".trash")
     files.remove(trash)
@@ -169,6 +169,6 @@ class RepositoryCache:
                     if (gone or idle or surplus or leftover) and (held := lock(path)):
                         with held:
                             if gone or not (path / "keep").exists():
-                                delete(path)
+                                delete_folder(path)
                 if (gone or idle) and not any(folder.glob("*-*")):
                     files.remove(folder)

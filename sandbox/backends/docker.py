@@ -22,7 +22,6 @@ from urllib3.exceptions import HTTPError
 from repository.errors import BadInput, InfrastructureError
 from repository.git import decode
 from repository.threads import blocking
-from sandbox import slots
 from sandbox.backends.base import (
     CONFINED_PATHS,
     FRESH_CLONE_PATHS,
@@ -33,6 +32,7 @@ from sandbox.backends.base import (
 )
 from sandbox.connection import GuestProcess
 from sandbox.options import SandboxOptions
+from sandbox.slots import lock
 
 T = TypeVar("T")
 LABEL = "overnight.slot"
@@ -176,7 +176,7 @@ class Docker:
     def _remove_leftovers(self) -> None:
         for container in self._client.api.containers(all=True, filters={"label": LABEL}):
             workdir = Path(container["Labels"][LABEL])
-            if workdir.is_relative_to(self._cache) and (held := slots.lock(workdir)):
+            if workdir.is_relative_to(self._cache) and (held := lock(workdir)):
                 with held:
                     self._remove(container["Id"])
 

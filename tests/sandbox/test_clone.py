@@ -14,7 +14,7 @@ async def test_code_that_names_the_path_of_the_agent_fails_there(confined):
         assert await out(agents, command) == "one"
         async with pool.open(head) as clone:
             assert await fails(clone, command)
-            assert await out(clone, "git status --short; git rev-parse_request --show-toplevel") == clone.root
+            assert await out(clone, "git status --short; git rev-parse --show-toplevel") == clone.root
             assert (await out(clone, "echo $PATH")).startswith(f"{clone.root}/.venv/bin:")
         async with pool.open(head, landed=head) as warm:
             assert warm.root == agents.root

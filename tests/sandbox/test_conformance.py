@@ -124,7 +124,7 @@ async def test_git_shows_the_history_of_a_commit_on_no_branch(on_each_backend):
         tree = await sandbox.snapshot()
         assert (git.text(tree, "app.txt"), await sandbox.changed()) == ("three\n", ["app.txt"])
         await sandbox.restore(git.tree(on_each_backend.head))
-        assert await out(sandbox, "cat app.txt; git rev-parse_request HEAD") == f"one\n{commit}"
+        assert await out(sandbox, "cat app.txt; git rev-parse HEAD") == f"one\n{commit}"
     assert (
         on_each_backend.sh("git status -s; git worktree list | wc -l; git for-each-ref | wc -l") == "1\n1\n"
     )
@@ -162,8 +162,10 @@ async def test_services_start_once_outlive_the_shell_and_show_why_they_failed(sa
     )
     assert failed.status == 9 and "no space" in failed.output and "\n17\n" not in failed.output
     assert await out(sandbox, f"grep -c . '{failed.log}'") == "501"
-    sandbox._setup_seconds = 1
-    slow = await sandbox.serve([Service(name="slow", command="echo waiting; sleep 60", ready="false")])
+    waiting = Service(name="slow", command="echo waiting; touch said; sleep 600", ready="test -e said")
+    assert (await sandbox.serve([waiting])).ok
+    sandbox._setup_seconds = 0.1
+    slow = await sandbox.serve([waiting.model_copy(update={"ready": "false"})])
     assert slow.status is None and "waiting" in slow.output
 
 

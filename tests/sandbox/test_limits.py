@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.sandbox.project import out
+
+pytestmark = pytest.mark.slow
 
 HOLD = "python3 -c 'import time; held = b\"x\" * (%d << 20); time.sleep(600)'"
 
@@ -60,8 +64,6 @@ def test_a_command_that_fills_the_disk_is_ended_while_there_is_room(on_bubblewra
 import asyncio, sys
 from pathlib import Path
 from tests.sandbox.project import Project, out
-
-pytestmark = pytest.mark.slow
 
 async def main():
     async with Project(Path(sys.argv[1])).open() as sandbox:
