@@ -15,7 +15,7 @@ def is_attributes_file(path: str) -> bool:
 
 
 def values(answer: bytes, name: str) -> dict[str, str]:
-    """From an answer to `CHECK`, the value of this attribute for each path that has one."""
+    """Parse the output of `CHECK`. Return the value of this attribute for each path that has one."""
     fields = os.fsdecode(answer).split("\0")
     rows = zip(fields[::3], fields[1::3], fields[2::3], strict=False)
     return {
@@ -26,7 +26,7 @@ def values(answer: bytes, name: str) -> dict[str, str]:
 
 
 def filters(git: Git, files: Mapping[str, TreeEntry], paths: Collection[str]) -> dict[str, str]:
-    """The filter of each of these paths that has one, in a tree with these files. No filter is run."""
+    """Return the filter of each of these paths that has one, in a tree with these files. No filter is run."""
     if not paths:
         return {}
     rules = [f"{entry.mode} {entry.id}\t{path}" for path, entry in files.items() if is_attributes_file(path)]

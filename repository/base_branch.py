@@ -6,15 +6,19 @@ from dataclasses import dataclass
 
 from repository.disk import save
 from repository.documents import parse_toml
-from repository.git import Git
+from repository.git import Git, LogEntry, as_lines
 from repository.layout import SETTINGS
 from repository.refs import current_name
 from repository.snapshot import Snapshot
 
-TAKEN, REMOVED = "base", "removed"
-"""Local files that name the base's commit that was last taken in, and those that it has lost."""
+TAKEN = "base"
+"""This local file names the base's commit that was last merged into the work branch."""
+REMOVED = "removed"
+"""This local file lists the commits that the base has lost."""
 # The subjects that Overnight and git give to a merge. Nothing else in a clone says which branch was merged.
-MERGE = re.compile(r"Take in (\S+)$|Merge (?:remote-tracking )?branch '(?:origin/)?([^']+)'")
+MERGE_SUBJECT = re.compile(
+    r"Take in (?P<by_overnight>\S+)$|Merge (?:remote-tracking )?branch '(?:origin/)?(?P<by_git>[^']+)'"
+)
 
 
 @dataclass(frozen=True)
@@ -36,20 +40,20 @@ def base_commit(git: Git, base: str) -> str | None:
 
 
 def remember_taken(git: Git, commit: str) -> None:
-    """After a fast-forward, the history itself does not show which commits came from the base."""
-    if _listed(git, TAKEN) != [commit]:
+    """Note the base's commit that was merged. After a fast-forward, the history does not show it."""
+    if _read_ids(git, TAKEN) != [commit]:
         save(git.state / TAKEN, commit)
 
 
 def remember_removed(git: Git, commits: Iterable[str]) -> None:
-    """A remote may still have them, and a pull may bring them back."""
-    save(git.state / REMOVED, "\n".join(sorted({*_listed(git, REMOVED), *commits})))
+    """Note commits that the base has lost. A remote may still have them, and a pull may bring them back."""
+    save(git.state / REMOVED, "\n".join(sorted({*_read_ids(git, REMOVED), *commits})))
 
 
 def last_merged(tip: Snapshot, work: Sequence[str], base: Sequence[str]) -> str | None:
-    """The newest commit of the span `work` whose work the span `base` has.
+    """Return the newest commit of the range `work` whose changes the range `base` has.
 
-    After a squash only the progress file tells.
+    It compares versions of the progress file, because a squash merge keeps no commit ids.
     """
     git, path = tip.git, tip.layout.progress
     ours = dict(_versions(git, path, *work))
@@ -65,57 +69,75 @@ def has_all_work(tip: Snapshot, base: str) -> bool:
 
 
 def find_rewrite(tip: Snapshot, branch: str, base: str) -> Rewrite | None:
-    """None if the base still has all that `tip`, a commit of the work branch, has from it."""
+    """Find the commits that `tip` has from the base, and that the base has lost, if there are any."""
     git, base = tip.git, current_name(tip.git, base)
-    if base == branch or not (commit := base_commit(git, base)):
+    base_tip = base_commit(git, base)
+    if base == branch or not base_tip:
         return None
-    if git.shallow and set(git.shallow) & set(git("rev-list", commit, f"^{tip.commit}").split()):
+    if git.shallow and set(git.shallow) & set(git("rev-list", base_tip, f"^{tip.commit}").split()):
         return None  # This clone lacks the part of the base's history that would tell.
-    span = (tip.commit, f"^{commit}")
-    log = git("log", "--topo-order", "--reverse", "--format=%H %P%x00%s", *span)
-    rows = [(ids.split(), subject) for ids, _, subject in (row.partition("\0") for row in log.split("\n"))]
-    parents = {ids[0]: ids[1:] for ids, _ in rows if ids}
-    intakes = {
-        ids[0]: found[1] or found[2]
-        for ids, subject in rows
-        if len(ids) > 2 and (found := MERGE.match(subject)) and (found[1] or found[2] == base)
-    }
-    first = git("log", "--format=%H", "--no-renames", "--diff-filter=A", *span, "--", tip.layout.features)
-    starts = [parent for each in first.split() for parent in parents[each]]
+
+    # Only a commit that the work branch has and the base lacks can have been removed.
+    span = (tip.commit, f"^{base_tip}")
+    commits = git.log("--topo-order", "--reverse", *span)
+    parents = {commit.id: commit.parents for commit in commits}
+
+    # Of those, these came from the base: the ones it is known to have been at, and the ancestors of the
+    # commit that `init` started from and of each commit that was merged in.
+    base_merges = _base_merges(commits, base)
+    inits = git(
+        "log", "--format=%H", "--no-renames", "--diff-filter=A", *span, "--", tip.layout.features
+    ).split()
+    starts = [parent for init in inits for parent in parents[init]]
     reflog = _reflog(git, base)
-    had = _reachable(git, [*reflog, *_listed(git, TAKEN), *_listed(git, REMOVED)], commit) & parents.keys()
-    taken = had | _ancestors(parents, [*starts, *(parents[merge][1] for merge in intakes)])
-    if not taken:
+    remembered = [*_read_ids(git, TAKEN), *_read_ids(git, REMOVED)]
+    seen_on_base = _reachable(git, [*reflog, *remembered], base_tip) & parents.keys()
+    from_base = seen_on_base | _ancestors(parents, [*starts, *(parents[merge][1] for merge in base_merges)])
+    if not from_base:
         return None
 
     # The base may have had the work branch's own commits too. Undoing that merge removes none of them.
-    mainline = {each: above[:1] if each in intakes else above for each, above in parents.items()}
-    recorded = git("rev-list", "--no-merges", "--full-history", *span, "--", tip.layout.progress).split()
+    mainline = {id: above[:1] if id in base_merges else above for id, above in parents.items()}
+    by_overnight = git("rev-list", "--no-merges", "--full-history", *span, "--", tip.layout.progress).split()
     by_hand = _reflog(git, branch, "^commit")
-    made_here = _ancestors(mainline, [tip.commit]) & {*recorded, *intakes, *by_hand}
-    on_branch = [each for each in recorded if each in made_here]
-    newest = last_merged(tip, ["--no-walk=unsorted", *on_branch], [commit]) if on_branch else None
-    merged = _ancestors(parents, [newest] if newest else [])
-    removed = taken - (made_here - merged)
+    made_here = _ancestors(mainline, [tip.commit]) & {*by_overnight, *base_merges, *by_hand}
+    landed = [id for id in by_overnight if id in made_here]
+    newest_merged = last_merged(tip, ["--no-walk=unsorted", *landed], [base_tip]) if landed else None
+    merged = _ancestors(parents, [newest_merged] if newest_merged else [])
+    removed = from_base - (made_here - merged)
+
     if removed:
         # A base that never had these commits has not lost them, if an earlier base or a remote has them.
-        names = {*intakes.values(), *(_base_setting(git, each) for each in first.split())} - {base, ""}
-        earlier = filter(None, (base_commit(git, name) for name in names))
-        removed -= _reachable(git, earlier, commit) - _reachable(git, reflog, commit)
-        removed -= _reachable(git, _upstreams(git, base, commit, diverged_too=bool(reflog)), commit) - had
+        names = {*base_merges.values(), *(_base_setting(git, init) for init in inits)} - {base, ""}
+        earlier_bases = filter(None, (base_commit(git, name) for name in names))
+        removed -= _reachable(git, earlier_bases, base_tip) - _reachable(git, reflog, base_tip)
+        upstreams = _upstreams(git, base, base_tip, diverged_too=bool(reflog))
+        removed -= _reachable(git, upstreams, base_tip) - seen_on_base
     if not removed:
         return None
-    if removed <= made_here:  # They were merged, and may merely have been rebased.
-        differing = git("rev-list", "--no-merges", "--cherry-pick", "--right-only", f"{commit}...{newest}")
-        if removed.isdisjoint(differing.split()):
+    if removed <= made_here:  # They were merged into the base, and may merely have been rebased.
+        both = f"{base_tip}...{newest_merged}"
+        if removed.isdisjoint(git("rev-list", "--no-merges", "--cherry-pick", "--right-only", both).split()):
             return None
-    squashed = _without_twins(git, merged & {*on_branch}, commit)
-    others = ((taken - made_here) | merged) - squashed
-    return Rewrite(frozenset(removed), parents, frozenset(parents.keys() - others), frozenset(squashed))
+    squashed = _without_copies(git, merged & {*landed}, base_tip)
+    not_own = ((from_base - made_here) | merged) - squashed
+    return Rewrite(frozenset(removed), parents, frozenset(parents.keys() - not_own), frozenset(squashed))
 
 
-def _without_twins(git: Git, commits: set[str], base: str) -> set[str]:
-    """Those that the base has no copy of. A rebase or an amend keeps a commit's date and subject."""
+def _base_merges(commits: Iterable[LogEntry], base: str) -> dict[str, str]:
+    """Return the commits that merged a base into the work branch, each with the name that the base had."""
+    merges = {}
+    for commit in commits:
+        if len(commit.parents) > 1 and (found := MERGE_SUBJECT.match(commit.subject)):
+            if found["by_overnight"]:
+                merges[commit.id] = found["by_overnight"]
+            elif found["by_git"] == base:
+                merges[commit.id] = base
+    return merges
+
+
+def _without_copies(git: Git, commits: set[str], base: str) -> set[str]:
+    """Return the commits that the base has no copy of. A rebase or an amend keeps the date and subject."""
     if not commits:
         return set()
     copies = set(git("log", "--format=%at %s", base, "--").split("\n"))
@@ -124,7 +146,7 @@ def _without_twins(git: Git, commits: set[str], base: str) -> set[str]:
 
 
 def _upstreams(git: Git, base: str, commit: str, *, diverged_too: bool) -> list[str]:
-    """The base on its remotes, which a person may not have pulled yet.
+    """Return the base's commits on its remotes, which a person may not have pulled yet.
 
     Only a reflog can tell a base that has diverged from its remote from one that was amended.
     """
@@ -133,29 +155,29 @@ def _upstreams(git: Git, base: str, commit: str, *, diverged_too: bool) -> list[
 
 
 def _base_setting(git: Git, commit: str) -> str:
-    [content] = git.blobs([f"{commit}:{SETTINGS}"])
+    content = git.blob(f"{commit}:{SETTINGS}")
     return str(parse_toml(content or b"", SETTINGS).get("base", ""))
 
 
-def _listed(git: Git, name: str) -> list[str]:
+def _read_ids(git: Git, name: str) -> list[str]:
     path = git.state / name
     return path.read_text().split() if path.is_file() else []
 
 
 def _reflog(git: Git, branch: str, action: str = "") -> list[str]:
-    """The commits that a branch has been at, or those that this action brought it to."""
+    """Return the commits that a branch has been at, or those that this action brought it to."""
     words = ("log", "--walk-reflogs", "--format=%H", f"--grep-reflog={action}", f"refs/heads/{branch}", "--")
     return (git.ask(*words) or "").split()
 
 
 def _reachable(git: Git, commits: Iterable[str], base: str) -> set[str]:
-    """These commits and their ancestors, without those of the base."""
-    request = "".join(f"{each}\n" for each in (*commits, f"^{base}"))
-    return set(git("rev-list", "--ignore-missing", "--stdin", input=request.encode()).split())
+    """Return these commits and their ancestors, without those of the base."""
+    request = as_lines([*commits, f"^{base}"])
+    return set(git("rev-list", "--ignore-missing", "--stdin", input=request).split())
 
 
 def _ancestors(parents: dict[str, list[str]], commits: Iterable[str]) -> set[str]:
-    """These commits and their ancestors, as far as `parents` lists them."""
+    """Return these commits and their ancestors, as far as `parents` lists them."""
     found: set[str] = set()
     waiting = list(commits)
     while waiting:
@@ -166,8 +188,8 @@ def _ancestors(parents: dict[str, list[str]], commits: Iterable[str]) -> set[str
 
 
 def _versions(git: Git, path: str, *span: str) -> list[tuple[str, str]]:
-    """Each blob that this file has been, with the commit that made it so, newest first."""
+    """Return each blob that this file has been, with the commit that made it so, newest first."""
     commits = git("rev-list", *span, "--", path).split()
-    names = "".join(f"{commit}:{path}\n" for commit in commits).encode()
+    names = as_lines(f"{commit}:{path}" for commit in commits)
     blobs = git("cat-file", "--batch-check=%(objectname)", input=names).split("\n") if commits else []
     return list(zip(blobs, commits, strict=True))

@@ -1,7 +1,11 @@
-"""The only writer of the branch. It never disturbs a person's checkout.
+"""The work branch. This is the only code that moves it, and it never disturbs a person's checkout.
 
-It only fast-forwards, unless the base was rewritten. When a person's work is in the way, commits go to
-`overnight/pending`, and are delivered once it no longer is.
+A feature lands in two steps. `Branch.commit` writes its commit, and `Branch.advance` fast-forwards the
+branch to it. If a person's uncommitted work is in the way, the commit goes to the *pending* branch
+`overnight/pending` instead, and `Branch.deliver` moves the work branch later. The *tip* is the newest
+landed commit on either of the two.
+
+Only a rewrite of the base branch makes the work branch move in another way than by a fast-forward.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,8 +17,9 @@ from repository.base_branch import remember_taken
 from repository.change import Change
 from repository.disk import save
 from repository.errors import BadInput, InfrastructureError
-from repository.fast_forward import check_out_first, checkout_of, mend, move
-from repository.git import Git
+from repository.fast_forward import check_out_first, checkout_of, move, recover
+from repository.filters import refuse_filtered_records
+from repository.git import Git, as_lines
 from repository.progress import ProgressEntry
 from repository.refs import (
     ATTEMPTS,
@@ -34,6 +39,8 @@ from repository.three_way_merge import merge_trees
 
 
 class Branch:
+    """Every method blocks, and may be called from any thread or process."""
+
     def __init__(self, git: Git, name: str, secrets: Secrets) -> None:
         self.git = git
         self.name = name
@@ -42,89 +49,130 @@ class Branch:
         self.unsigned = False
         """Whether the user asks for signed commits, and signing failed."""
         git.state.mkdir(exist_ok=True)
-        self.lock = FileLock(git.state / "branch.lock")
+        self.lock = FileLock(git.state / "branch.lock", thread_local=True)
+        """It keeps out other threads and processes. The thread that holds it may take it again."""
 
     def tip(self) -> Snapshot:
-        """The newest landed commit, delivered or not."""
-        if not (commit := tip_of(self.git, self.name)):
-            raise self._gone()
+        """Return the newest landed commit, whether it is delivered or pending."""
+        # Without the lock, a delivery between the reading of two refs would hide the pending commits.
+        with self.lock:
+            commit = tip_of(self.git, self.name)
+        if not commit:
+            raise self._gone_error()
         return Snapshot.at(self.git, commit)
-
-    def start(self, commit: str) -> None:
-        """Make the branch, unless it is there."""
-        if (refs := self._refs()).local:
-            return
-        if refs.pending and commit == refs.pending.commit:  # That is yet to be delivered.
-            commit = refs.remote or refs.backup or commit
-        self.git("update-ref", self.ref, commit, "")
-        if commit not in (refs.remote, refs.backup):
-            remember_taken(self.git, commit)
 
     @property
     def waiting(self) -> str | None:
-        """The name of the branch on which landed commits wait, if any do."""
+        """The name of the pending branch, if there is one."""
         pending = self._refs().pending
         return pending.name if pending else None
 
-    def commit(self, project: Snapshot, change: Change, parents: Sequence[str] | None = None) -> Snapshot:
-        """The change as a commit on top of `project`. The branch does not move yet."""
-        change.notes = [self._redacted(note) for note in change.notes]
-        change.files = {
-            path: self.secrets.redact(new) if isinstance(new, str) else new
-            for path, new in change.files.items()
-        }
+    # Landing a change
+
+    def commit(self, base: Snapshot, change: Change, parents: Sequence[str] | None = None) -> Snapshot:
+        """Write the change as a commit on top of `base`, with secrets redacted. The branch does not move."""
+        tree = self._write_tree(base, change)
         message = self.secrets.redact(change.message())
-        parents = [project.commit] if parents is None else parents
-        return Snapshot.at(self.git, self._write(change.written_on(project), parents, message))
-
-    def copy(self, commit: str, tree: str, parents: Sequence[str], redact: Callable[[str], str] = str) -> str:
-        """A commit with the author, date and message of this one."""
-        *author, message = self.git("log", "-1", "--format=%an%n%ae%n%aI%n%B", commit).split("\n", 3)
-        names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
-        return self._write(tree, parents, redact(f"{message}\n"), dict(zip(names, author, strict=True)))
-
-    def found(self, parent: str | None, first: Snapshot) -> list[str]:
-        """Put a project's first commit on the branch. Returns the paths where a person's own files stay."""
-        git, left = self.git, []
-        if checkout_of(git, self.ref):
-            left = check_out_first(git, parent, first.commit)
-            git("update-ref", self.ref, first.commit, parent or "")
-        else:
-            git("update-ref", self.ref, first.commit, "")
-        git("update-ref", backup_ref(self.name), first.commit)
-        return left
+        commit = self._write_commit(tree, [base.commit] if parents is None else parents, message)
+        return Snapshot.at(self.git, commit)
 
     def advance(self, old: Snapshot, new: Snapshot) -> bool:
-        """Move from `old` to `new`. False, with nothing done, if somebody has moved the branch since."""
+        """Move the tip from `old` to `new`. Return False, with nothing done, if the tip is not `old`."""
         with self.lock:
             refs = self._refs()
             if not refs.local:
-                raise self._gone()
-            if (refs.pending.commit if refs.pending else refs.local) != old.commit:
+                raise self._gone_error()
+            if refs.tip != old.commit:
                 return False
-            if not refs.pending and move(self.git, self.ref, old.commit, new.commit):
-                self._back_up(new.commit)
-                return True
-            if not refs.pending and self.git.resolve(self.ref) != old.commit:
-                return False
-            self._hold(old.commit, new.commit)
+            if not refs.pending:
+                if move(self.git, self.ref, old.commit, new.commit):
+                    self._back_up(new.commit)
+                    return True
+                if self.git.resolve(self.ref) != old.commit:  # A person has just committed.
+                    return False
+            self._add_to_pending(old.commit, new.commit)
             self.deliver()
             return True
 
     def record(self, decide: Callable[[Snapshot], Change | None]) -> Snapshot:
-        """Commit a change that needs no gate, deciding anew if the branch moves meanwhile."""
+        """Land a change that needs no gate. If the tip moves meanwhile, `decide` is called again."""
         while True:
             tip = self.tip()
-            if (change := decide(tip)) is None:
+            change = decide(tip)
+            if change is None:
                 return tip
-            if self.advance(tip, new := self.commit(tip, change)):
+            new = self.commit(tip, change)
+            if self.advance(tip, new):
                 return new
 
+    def _write_tree(self, base: Snapshot, change: Change) -> str:
+        layout = base.layout
+        files = {
+            path: self.secrets.redact(new) if isinstance(new, str) else new
+            for path, new in change.files.items()
+        }
+        if change.features is not None:
+            files[layout.features] = base.listed.with_features(change.features).text()
+        if change.notes:
+            earlier = base.text(layout.progress).rstrip("\n")
+            added = "".join(self._redacted(note).render() for note in change.notes)
+            files[layout.progress] = f"{earlier}\n\n{added}" if earlier else added
+        records = [
+            path for path, new in files.items() if new and (isinstance(new, str) or layout.is_protected(path))
+        ]
+        refuse_filtered_records(base, records)
+        return self.git.edit(base.commit, files)
+
+    def _write_commit(
+        self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str] = {}
+    ) -> str:
+        if self._wants_signatures and not self.unsigned:
+            if signed := self.git.signed_commit(tree, parents, message, env):
+                return signed
+            self.unsigned = True
+        return self.git.commit(tree, parents, message, env)
+
+    @cached_property
+    def _wants_signatures(self) -> bool:
+        return self.git.ask("config", "--type=bool", "commit.gpgSign") == "true"
+
+    def _redacted(self, note: ProgressEntry) -> ProgressEntry:
+        redact = self.secrets.redact
+        return note.model_copy(update={"title": redact(note.title), "text": redact(note.text)})
+
+    # Creating the branch
+
+    def start(self, commit: str) -> None:
+        """Create the branch at this commit, unless it exists."""
+        with self.lock:
+            refs = self._refs()
+            if refs.local:
+                return
+            if refs.pending and commit == refs.pending.commit:  # That commit is yet to be delivered.
+                commit = refs.remote or refs.backup or commit
+            self.git("update-ref", self.ref, commit, "")
+            if commit not in (refs.remote, refs.backup):
+                remember_taken(self.git, commit)
+
+    def found(self, parent: str | None, first: Snapshot) -> list[str]:
+        """Put a project's first commit on the branch. Return the paths where a person's own files stay."""
+        git, kept = self.git, []
+        with self.lock:
+            if checkout_of(git, self.ref):
+                kept = check_out_first(git, parent, first.commit)
+                git("update-ref", self.ref, first.commit, parent or "")
+            else:
+                git("update-ref", self.ref, first.commit, "")
+            git("update-ref", backup_ref(self.name), first.commit)
+        return kept
+
+    # The pending branch
+
     def deliver(self) -> None:
-        """Bring what is pending to the branch, unless something is still in the way."""
+        """Move the work branch to the pending commits, unless something is still in the way."""
         git = self.git
         with self.lock:
-            mend(git)
+            recover(git)
             refs = self._refs()
             if not (branch := refs.local):
                 return
@@ -133,18 +181,18 @@ class Branch:
                 ahead = git.contains(pending.commit, branch) and git.contains(branch, pending.start)
                 rebuilt = branch == refs.replaced
                 if not rebuilt and git.contains(branch, pending.commit):
-                    self._release(pending)
+                    self._delete_pending(pending)
                 elif (ahead or rebuilt) and move(git, self.ref, branch, pending.commit, replace=rebuilt):
                     branch = pending.commit
-                    self._release(pending)
+                    self._delete_pending(pending)
             if branch != refs.backup:
                 self._back_up(branch)
 
     def stage(self, old: Snapshot, new: Snapshot) -> None:
-        """Like `advance`, for a commit that is yet to be audited: it waits as pending."""
+        """Like `advance`, but the commit stays pending, because it has to be audited before its delivery."""
         with self.lock:
             if self.tip().commit == old.commit:
-                self._hold(old.commit, new.commit)
+                self._add_to_pending(old.commit, new.commit)
 
     def stage_rebuilt(self, tip: Snapshot, copy_of: Callable[[str], str], removed: Collection[str]) -> None:
         """Like `stage`, for copies of the branch's commits that are to replace them.
@@ -159,33 +207,41 @@ class Branch:
             else:
                 self._create_pending(new, new, f"update {REPLACED} {tip.commit}")
             needed = {REPLACED, backup_ref(self.name), *PENDING_BRANCHES.values()}
-            rows = git("for-each-ref", "--format=%(refname) %(objectname)", OWN).splitlines()
-            self._update(
-                *(
-                    f"delete {ref} {commit}"
-                    for ref, commit in map(str.split, rows)
-                    if ref not in needed
-                    and not set(git("rev-list", commit, f"^{new}").split()).isdisjoint(removed)
-                )
-            )
+            deletions = []
+            for ref, commit in git.refs(OWN).items():
+                if ref not in needed and set(git("rev-list", commit, f"^{new}").split()).intersection(
+                    removed
+                ):
+                    deletions.append(f"delete {ref} {commit}")
+            self._update(*deletions)
 
     def catch_up(self) -> None:
-        """Put what is pending on top of what a person has done to the branch meanwhile.
+        """Rebase the pending commits onto what a person has done to the work branch meanwhile.
 
-        The result waits as pending, to be audited before it is delivered.
+        The result stays pending, because it has to be audited before its delivery.
         """
         with self.lock:
             refs = self._refs()
             if refs.local and refs.backup and not self.git.contains(refs.local, refs.backup):
-                news = f"{self.name} no longer has {refs.backup[:12]}. The work goes on from what it has now."
-                save(self.git.state / REWRITTEN, news)
+                notice = (
+                    f"{self.name} no longer has {refs.backup[:12]}. The work goes on from what it has now."
+                )
+                save(self.git.state / REWRITTEN, notice)
                 self._back_up(refs.local)
             if not refs.pending:
                 self._forget_pending()
             elif refs.local and refs.local != refs.replaced:
-                self._replay(refs.pending, refs.local)
+                self._rebase_pending(refs.pending, refs.local)
 
-    def _replay(self, pending: Pending, branch: str) -> None:
+    def copy(self, commit: str, tree: str, parents: Sequence[str], redact: Callable[[str], str] = str) -> str:
+        """Write a commit that has the author, date and message of this one."""
+        *author, message = self.git("log", "-1", "--format=%an%n%ae%n%aI%n%B", commit).split("\n", 3)
+        names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
+        return self._write_commit(
+            tree, parents, redact(f"{message}\n"), dict(zip(names, author, strict=True))
+        )
+
+    def _rebase_pending(self, pending: Pending, branch: str) -> None:
         git, start = self.git, pending.start
         if start == branch or (git.contains(pending.commit, branch) and git.contains(branch, start)):
             return
@@ -199,35 +255,38 @@ class Branch:
         git("update-ref", f"{ATTEMPTS}/pending-{pending.commit[:12]}", pending.commit)
         self._reset_pending(pending, tip, branch, f"delete {REPLACED}")
 
-    def _hold(self, old: str, new: str) -> None:
+    def _add_to_pending(self, old: str, new: str) -> None:
         if not (pending := self._refs().pending):
             self._create_pending(new, old, f"delete {REPLACED}")
         elif not move(self.git, pending.ref, old, new):
-            raise _in_the_way(pending)
+            raise _cannot_move_error(pending)
 
-    def _create_pending(self, commit: str, start: str, also: str) -> None:
-        """Under the first name that no branch of a person's has taken."""
+    def _create_pending(self, commit: str, start: str, extra_command: str) -> None:
+        """Create the pending branch, under the first of its names that a person has not taken."""
         self._forget_pending()
-        theirs = [f"{ref}/" for ref in self.git("for-each-ref", "--format=%(refname)", "refs/heads").split()]
+        theirs = [f"{ref}/" for ref in self.git.refs("refs/heads")]
         for ref, start_ref in PENDING_BRANCHES.items():
             if not any(f"{ref}/".startswith(other) or other.startswith(f"{ref}/") for other in theirs):
-                self._update(f"update {start_ref} {start}", f"create {ref} {commit}", also)
+                self._update(f"update {start_ref} {start}", f"create {ref} {commit}", extra_command)
                 return
         raise BadInput("Overnight needs one of the branch names overnight/pending and overnight-pending.")
 
-    def _reset_pending(self, pending: Pending, commit: str, start: str, also: str) -> None:
+    def _reset_pending(self, pending: Pending, commit: str, start: str, extra_command: str) -> None:
         old = pending.commit
         if checkout_of(self.git, pending.ref):
             if not move(self.git, pending.ref, old, commit, replace=True):
-                raise _in_the_way(pending)
+                raise _cannot_move_error(pending)
             old = commit
-        # All at once: with only its start moved, what is pending would bring back discarded commits.
+        # The refs move together.
+        # If only the start moved, the pending branch would bring back discarded commits.
         self._update(
-            f"update {PENDING_BRANCHES[pending.ref]} {start}", f"update {pending.ref} {commit} {old}", also
+            f"update {PENDING_BRANCHES[pending.ref]} {start}",
+            f"update {pending.ref} {commit} {old}",
+            extra_command,
         )
 
-    def _release(self, pending: Pending) -> None:
-        """The branch has all that was pending. A pending branch that is checked out stays."""
+    def _delete_pending(self, pending: Pending) -> None:
+        """Delete the pending branch after its delivery. If it is checked out, it stays, and counts as empty."""
         start = PENDING_BRANCHES[pending.ref]
         if checkout_of(self.git, pending.ref):
             self._update(f"update {start} {pending.commit}", f"delete {REPLACED}")
@@ -235,8 +294,8 @@ class Branch:
             self._update(f"delete {pending.ref} {pending.commit}", f"delete {start}", f"delete {REPLACED}")
 
     def _forget_pending(self) -> None:
-        """Clear up after a pending branch that was deleted, or a later one of its name would pass for it."""
-        left = self.git("for-each-ref", "--format=%(refname)", REPLACED, *PENDING_BRANCHES.values()).split()
+        """Clear the refs of a deleted pending branch, so that no new branch of its name is taken for it."""
+        left = self.git.refs(REPLACED, *PENDING_BRANCHES.values())
         self._update(*(f"delete {ref}" for ref in left))
 
     def _back_up(self, commit: str) -> None:
@@ -244,33 +303,18 @@ class Branch:
         self.git.attempt("update-ref", backup_ref(self.name), commit)
 
     def _update(self, *commands: str) -> None:
+        """Apply these commands of `git update-ref`, all or none."""
         if commands:
-            self.git("update-ref", "--stdin", input="".join(f"{each}\n" for each in commands).encode())
+            self.git("update-ref", "--stdin", input=as_lines(commands))
 
     def _refs(self) -> Refs:
         return refs_of(self.git, self.name)
 
-    def _gone(self) -> BadInput:
+    def _gone_error(self) -> BadInput:
         return BadInput(f"The branch {self.name} is gone. Bring it back, or mend the setting `branch`.")
 
-    def _write(self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str] = {}) -> str:
-        if self._signs and not self.unsigned:
-            if signed := self.git.signed_commit(tree, parents, message, env):
-                return signed
-            self.unsigned = True
-        return self.git.commit(tree, parents, message, env)
 
-    @cached_property
-    def _signs(self) -> bool:
-        return self.git.ask("config", "--type=bool", "commit.gpgSign") == "true"
-
-    def _redacted(self, note: ProgressEntry) -> ProgressEntry:
-        return note.model_copy(
-            update={key: self.secrets.redact(getattr(note, key)) for key in ("title", "text")}
-        )
-
-
-def _in_the_way(pending: Pending) -> InfrastructureError:
+def _cannot_move_error(pending: Pending) -> InfrastructureError:
     return InfrastructureError(
         f"{pending.name} can't be moved. If it is checked out, commit or stash your work there. "
         "If git left a lock file for it, delete that."

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from repository.errors import BadInput
 
-Shape = TypeVar("Shape", bound=BaseModel)
-STRAYS = {
+ModelT = TypeVar("ModelT", bound=BaseModel)
+STRAY_MARKS = {
     ("```",): "a Markdown fence",
     ("<<<<<<<", "=======", ">>>>>>>"): "a merge conflict's marker",
     ("\u00a0", "\u3000"): "a no-break or full-width space",
@@ -49,7 +49,7 @@ def parse_toml(content: bytes, name: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
             row = text.split("\n")[int(place[1]) - 1]
-            if cause := _stray(row[int(place[2]) - 1 :]):
+            if cause := _stray_mark(row[int(place[2]) - 1 :]):
                 raise BadInput(f"{name}, line {place[1]}, column {place[2]}: {cause}.") from None
         raise BadInput(f"{name}: {error}.") from None
     except (RecursionError, ValueError):
@@ -57,30 +57,31 @@ def parse_toml(content: bytes, name: str) -> dict[str, Any]:
 
 
 def _cause(document: str, at: int) -> str | None:
-    """Why this is not JSON, where the parser only says what it expected."""
+    """Explain why this is not JSON. The parser only says what it expected."""
     rest = document[at : at + 8]
     if not document.strip():
         return "the file is empty"
     if rest.startswith(("]", "}")) and document[:at].rstrip().endswith(","):
         return "JSON allows no comma before this bracket"
-    return "JSON allows no comments" if rest.startswith(("//", "/*", "#")) else _stray(rest)
+    return "JSON allows no comments" if rest.startswith(("//", "/*", "#")) else _stray_mark(rest)
 
 
-def _stray(rest: str) -> str | None:
-    """What pasting or merging has left at the start of this text."""
-    return next((f"{cause} stands here" for marks, cause in STRAYS.items() if rest.startswith(marks)), None)
+def _stray_mark(rest: str) -> str | None:
+    """Name the mark that pasting or merging has left at the start of this text."""
+    return next(
+        (f"{cause} stands here" for marks, cause in STRAY_MARKS.items() if rest.startswith(marks)), None
+    )
 
 
-def validate(shape: type[Shape], data: Any, name: str) -> Shape:
+def validate(model: type[ModelT], data: Any, name: str) -> ModelT:
     try:
-        return shape.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"]).lstrip(
-        "."
-    )
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+    place = "".join(steps).lstrip(".")
     if problem["type"] == "extra_forbidden":
-        known = known_keys(shape)
+        known = known_keys(model)
         # A key in the wrong table is the likeliest mistake, so the key's own name counts first.
         leaf = str(problem["loc"][-1]).lower()
         same = [key for key in known if key.rpartition(".")[2] == leaf]
@@ -90,12 +91,12 @@ def validate(shape: type[Shape], data: Any, name: str) -> Shape:
     raise BadInput(f"{name}: `{place}`: {cause}." if place else f"{name}: {cause}.")
 
 
-def known_keys(shape: Any) -> list[str]:
-    """Every dotted key that a value of this type may hold."""
-    if not (isinstance(shape, type) and issubclass(shape, BaseModel)):
-        return [key for inner in get_args(shape) for key in known_keys(inner)]
+def known_keys(model: Any) -> list[str]:
+    """Return every dotted key that a value of this type may hold."""
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        return [key for inner in get_args(model) for key in known_keys(inner)]
     return [
         key
-        for name, field in shape.model_fields.items()
+        for name, field in model.model_fields.items()
         for key in (name, *(f"{name}.{inner}" for inner in known_keys(field.annotation)))
     ]

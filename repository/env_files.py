@@ -3,15 +3,17 @@
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from repository.git import Git, decode
+from repository.git import Git, as_lines, decode
+from repository.snapshot import Snapshot
 
 SHORTEST = 8
 LARGEST_FILE = 1_000_000
+COMMITS_PER_DIFF = 100
 
 ENV_FILE = re.compile(r"(?i)(?!.*(example|sample|template))(\.env(rc|[._-].*)?|.*\.env|\.dev\.vars)")
 SECRET_NAME = re.compile(r"(?i)secret|key|token|pass|pwd|credential|salt|auth(?!or(?!iz))|licen[cs]e|cookie")
@@ -20,31 +22,30 @@ IDENTIFIER_NAME = re.compile(r"(?i)(^|_)(sha|commit|rev|revision|version|digest|
 URL = re.compile(r"(?P<scheme>[\w+:-]+)://(?:(?P<user>[^:/\s]*)(?::(?P<password>[^/\s]*))?@)?\S*")
 ASSIGNMENT = re.compile(r"([\w.-]{1,64})=([^\s&;]+)")
 PATH = re.compile(r"[.~]{0,2}/[\w./:@ -]*")
-WORDS = "my|your|super|very|top|dev|development|test|local|dummy|admin|api|jwt|secret|key|token|password|here"
-PLACEHOLDER = re.compile(
-    rf"(?i:(?:(?:{WORDS}|change|me|this|in|production|(?:dis|en)abled|required)[-_ ]?){{1,8}})\d{{0,4}}!?"
-    r"|\$\{.*|<.*>"
+PLACEHOLDER_WORDS = (
+    "my|your|super|very|top|dev|development|test|local|dummy|admin|api|jwt|secret|key|token|password|here"
+    "|change|me|this|in|production|disabled|enabled|required"
 )
-# An agent that never saw the file could well write one of these.
+PLACEHOLDER = re.compile(rf"(?i:(?:(?:{PLACEHOLDER_WORDS})[-_ ]?){{1,8}})\d{{0,4}}!?|\$\{{.*|<.*>")
+# These values are so simple that an agent which never saw the file could write one by chance.
 GUESSABLE = re.compile(r"[A-Z]?[a-z]{1,13}|[a-z]{1,10}[-_][a-z]{1,10}|[\d.]{1,10}[a-z]{0,7}")
 
 
 def known_values(root: Path, others: Iterable[str] = ()) -> list[str]:
-    """The secrets of the .env files and these others, less those in a commit already, as in .env.example."""
+    """Return the secrets in the .env files, and `others`.
+
+    A value that the person has committed, as in .env.example, is no secret. One that only Overnight
+    has committed still is, as it may have done so before the value was known.
+    """
     git = Git.find(root)
-    in_files = [value for file in _files(root, git) for value in _secrets_in(file)]
+    in_files = [value for file in _env_files(root, git) for value in _secrets_in(file)]
     values = list(dict.fromkeys([*in_files, *others]))
-    if not (git and values):
-        return values
-    lines = os.fsencode("\n".join(value for value in values if "\n" not in value))
-    committed = (
-        git.attempt("grep", "-FohI", "--no-color", "-f", "-", "HEAD", input=lines).stdout if lines else b""
-    )
-    return [value for value in values if os.fsencode(value) not in committed]
+    public = _committed_by_person(git, values) if git else set()
+    return [value for value in values if value not in public]
 
 
 def secret_parts(name: str, value: str) -> list[str]:
-    """What is secret in a variable: all of it, the password in an address, or nothing, as in a region."""
+    """Return the secret parts of a variable: all of it, the password in an address, or nothing."""
     value = value.strip()
     is_path = PATH.fullmatch(value) and (os.path.exists(value) or not looks_generated(value))
     if is_path or PUBLIC_NAME.search(name):
@@ -73,13 +74,60 @@ def looks_generated(value: str) -> bool:
     return any(len(re.findall(r"\d\D|[a-z][A-Z]", run)) >= 4 and not run.isalpha() for run in runs)
 
 
-def _files(root: Path, git: Git | None) -> list[Path]:
+def _committed_by_person(git: Git, values: Collection[str]) -> set[str]:
+    """Return those of the values that HEAD holds and that a commit of the person's has added."""
+    in_head = _found_in(git, ["HEAD"], values)
+    if not in_head:
+        return set()
+    head = Snapshot(git, git("rev-parse", "HEAD"))
+    # Overnight's commits write the progress file. So does the first commit of a shallow clone, but that one
+    # stands for all the history that the remote has already.
+    history = ("--no-merges", "--full-history", "--topo-order", head.commit)
+    writers = git.log(*history, paths=[head.layout.progress]) if head.initialised else []
+    shallow = set(git.shallow)
+    ours = [commit for commit in writers if commit.id not in shallow]
+    if not ours:
+        return in_head
+    before_overnight = ours[-1].parents
+    found = _found_in(git, before_overnight, in_head)
+    since = git("rev-list", "--no-merges", head.commit, "--not", *before_overnight).split()
+    theirs = list(set(since) - {commit.id for commit in ours})
+    for start in range(0, len(theirs), COMMITS_PER_DIFF):
+        if found != in_head:
+            found |= _added_by(git, theirs[start : start + COMMITS_PER_DIFF], in_head - found)
+    return found
+
+
+def _found_in(git: Git, commits: Sequence[str], values: Collection[str]) -> set[str]:
+    """Return the values that a text file of these commits holds."""
+    # They are given on git's input, as other users could read its command line.
+    patterns = os.fsencode("\n".join(value for value in values if "\n" not in value))
+    if not (commits and patterns):
+        return set()
+    matches = git.attempt("grep", "-FohI", "--no-color", "-f", "-", *commits, input=patterns).stdout
+    return {value for value in values if "\n" not in value and os.fsencode(value) in matches}
+
+
+def _added_by(git: Git, commits: Sequence[str], values: Collection[str]) -> set[str]:
+    """Return the values that one of these commits adds. Moving a value, or editing its line, adds none."""
+    options = ("--root", "-r", "-M", "-U0", "--no-ext-diff", "--no-textconv")
+    patches = git.attempt("diff-tree", "--stdin", *options, input=as_lines(commits)).stdout
+    found = set()
+    for patch in re.split(r"(?m)^[0-9a-f]{40,64}$", os.fsdecode(patches)):
+        rows = patch.split("\n")
+        added = "\n".join(row for row in rows if row.startswith("+"))
+        removed = "\n".join(row for row in rows if row.startswith("-"))
+        found |= {value for value in values if added.count(value) > removed.count(value)}
+    return found
+
+
+def _env_files(root: Path, git: Git | None) -> list[Path]:
     paths = list(root.iterdir())
     if git:
         # With --directory, git stays out of folders that are ignored whole, such as node_modules.
         for choice in (["--ignored", "--directory"], []):
-            listed = git.output("ls-files", "-z", "--others", "--exclude-standard", *choice)
-            paths += (git.root / name for name in os.fsdecode(listed).split("\0") if name)
+            untracked = git.fields("ls-files", "-z", "--others", "--exclude-standard", *choice)
+            paths += (git.root / name for name in untracked)
     return sorted({path for path in paths if ENV_FILE.fullmatch(path.name)})
 
 

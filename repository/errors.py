@@ -6,4 +6,4 @@ class BadInput(Exception):
 
 
 class InfrastructureError(Exception):
-    """The machine failed (git, the disk, a sandbox). It is nobody's work at fault, and costs no attempt."""
+    """Git, the disk or a sandbox failed. The agent's work is not the cause, so it costs no attempt."""

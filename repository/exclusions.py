@@ -1,4 +1,4 @@
-"""The changes that a snapshot leaves out: huge files, generated folders, and what git can't convert here."""
+"""The changes that are never committed: huge files, generated folders, and what git can't convert here."""
 
 import posixpath
 from collections import defaultdict
@@ -19,7 +19,7 @@ IGNORE_IT = "Delete what is generated or downloaded, or add it to .gitignore and
 class Exclusion:
     paths: list[str]
     reason: str
-    """The cause and the mend, for the agent."""
+    """It tells the agent the cause, and what to do."""
     filter: str | None = None
     """The filter through which git would store the file, if that is the cause."""
 
@@ -39,7 +39,7 @@ def too_large(path: str, size: int) -> Exclusion:
 
 
 def generated(new: list[str], deleted: int, known: Container[str]) -> Iterator[Exclusion]:
-    """The generated folders among the new files. Each deleted file allows one more, as it may have moved."""
+    """Find generated folders among the new files. Each deleted file allows one more, as it may have moved."""
     marked = {posixpath.dirname(path) for path in new if posixpath.basename(path) in GENERATED_MARKERS}
     for folder in sorted(marked - {""}):
         inside, new = _split(new, folder)
@@ -54,7 +54,7 @@ def generated(new: list[str], deleted: int, known: Container[str]) -> Iterator[E
     left = len(new) - deleted
     for group in sorted(map(sorted, groups.values()), key=len, reverse=True):
         while group and left > MAX_NEW_FILES:
-            # The deepest folder that holds most of them, so that source beside it stays.
+            # Only the deepest folder that holds most of them is left out, so that source beside it stays.
             edge = len(group) // 10
             folder = posixpath.commonpath([posixpath.dirname(group[at]) for at in (edge, -1 - edge)])
             inside, group = _split(group, folder)
@@ -66,7 +66,7 @@ def generated(new: list[str], deleted: int, known: Container[str]) -> Iterator[E
 
 
 def oversized(sizes: Mapping[str, int]) -> Iterator[Exclusion]:
-    """The files that are too large alone, and the largest ones if the rest are too large together."""
+    """Find the files that are too large alone, and the largest ones if the rest are too large together."""
     yield from (too_large(path, size) for path, size in sizes.items() if size > MAX_FILE_BYTES)
     rest = sorted((path for path in sizes if sizes[path] <= MAX_FILE_BYTES), key=sizes.__getitem__)
     left = total = sum(sizes[path] for path in rest)
@@ -80,7 +80,7 @@ def oversized(sizes: Mapping[str, int]) -> Iterator[Exclusion]:
 
 
 def _split(paths: list[str], folder: str) -> tuple[list[str], list[str]]:
-    """The paths inside the folder, and the others."""
+    """Return the paths inside the folder, and the others."""
     prefix = f"{folder}/" if folder else ""
     inside = [path for path in paths if path.startswith(prefix)]
     return inside, [path for path in paths if not path.startswith(prefix)]

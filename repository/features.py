@@ -45,8 +45,8 @@ class Feature(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_typed(cls, data: object) -> object:
-        """Null is absent, and `dependsOn` is not kept as an unknown field while it does nothing."""
+    def _normalise_keys(cls, data: object) -> object:
+        """Accept other spellings of a field's name, such as `dependsOn`, and treat null as absent."""
         if not isinstance(data, dict):
             return data
         fields: dict[str, object] = {}
@@ -60,15 +60,16 @@ class Feature(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """What a proof is a proof of. Wrapping the test case anew does not change it."""
+        """A hash of the kind and the test case, which a proof names. Wrapping the text does not change it."""
         words = unicodedata.normalize("NFC", self.test_case).split()
         return hashlib.sha256(" ".join([self.kind, *words]).encode()).hexdigest()
 
     def but(self, **changes: object) -> Self:
+        """Return a copy with these fields changed."""
         return self.model_copy(update=changes)
 
     def reopened(self) -> Self:
-        """To be built from the start, with nothing counted against it and nothing approved."""
+        """Return the feature ready to be built again, with no attempts counted and nothing approved."""
         return self.but(passes=False, attempts=0, blocked=None, awaiting=[], approved=[])
 
 
@@ -87,7 +88,7 @@ class FeatureList(BaseModel):
     """The blob id of the spec that the list was last planned from."""
     features: list[Feature]
     planned_sections: dict[str, str] = Field(default={}, exclude_if=absent)
-    """That spec's `gists`, which tell what has changed even in a clone that lacks the blob."""
+    """The hashes of that spec's sections. They tell what has changed even in a clone that lacks the blob."""
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> Self:
@@ -114,7 +115,7 @@ class FeatureList(BaseModel):
 
 
 def flaw(features: Sequence[Feature]) -> str | None:
-    """What keeps these features from being a list to work through, if anything."""
+    """Describe a duplicate id, an unknown dependency or a cycle among these features, if there is one."""
     seen: set[str] = set()
     for feature in features:
         # Ids name files, and some file systems ignore letter case.
@@ -138,7 +139,7 @@ def next_id(taken: Sequence[str]) -> str:
 
 
 def without(features: Iterable[Feature], ids: set[str]) -> list[Feature]:
-    """What depended on one of these now depends on what that one did."""
+    """Remove the features with these ids. A feature that depended on one inherits its dependencies."""
     listed = {feature.id: feature for feature in features}
 
     def needs(feature: Feature) -> list[str]:

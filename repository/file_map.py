@@ -11,7 +11,7 @@ NAMES = 20
 
 
 def file_map(paths: Iterable[str]) -> str:
-    """A line for each folder, shallow ones first. Those that don't fit are counted in their parents."""
+    """List each folder on one line. Where there are too many, the deepest are counted in their parents."""
     folders: dict[str, list[str]] = defaultdict(list)
     for path in paths:
         folder, _, name = path.rpartition("/")

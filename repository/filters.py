@@ -11,9 +11,9 @@ from repository.text import few
 
 
 def filter_faults(tip: Snapshot, merged: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[str]:
-    """The files that would land unfiltered. The tip's rules count too, as the change may remove one."""
+    """Describe each file that would land unfiltered. The tip's rules count, as the change may remove one."""
     git = tip.git
-    written = [path for path, entry in changes.items() if entry and entry.mode.startswith("100")]
+    written = [path for path, entry in changes.items() if entry and entry.is_file]
     found = filters(git, tip.files, written)
     if any(map(is_attributes_file, changes)):
         kept = [path for path in tip.files if path not in changes]
@@ -28,9 +28,9 @@ def filter_faults(tip: Snapshot, merged: Snapshot, changes: Mapping[str, TreeEnt
                 yield filtered(path, name).reason
 
 
-def refuse_filtered_records(project: Snapshot, paths: Collection[str]) -> None:
-    """Raises `BadInput` if git would store one of these files of Overnight's through a filter."""
-    for path, name in filters(project.git, project.files, paths).items():
+def refuse_filtered_records(snapshot: Snapshot, paths: Collection[str]) -> None:
+    """Raise `BadInput` if git would store one of these files of Overnight's through a filter."""
+    for path, name in filters(snapshot.git, snapshot.files, paths).items():
         raise BadInput(
             f"Overnight has to write {path}, but git stores it through the filter `{name}`, which Overnight "
             f"never runs. If it may be stored as plain text, commit the line `/{path} -filter` at the end of "

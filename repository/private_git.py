@@ -1,4 +1,4 @@
-"""The host's git, for files that an agent wrote.
+"""Running the host's git safely on files that an agent wrote.
 
 It works from a git folder of its own, with no user config. So no filter is defined, and no attribute can run
 a program. It is told which files to look at, so it never meets a nested repository.
@@ -12,7 +12,7 @@ from repository.errors import InfrastructureError
 from repository.git import Git, decode
 
 LITTER = ("__pycache__", ".pytest_cache", ".venv", "node_modules")
-"""Left out of snapshots unless tracked, whether or not the project ignores them."""
+"""These are never committed unless they are tracked already, even if the project does not ignore them."""
 
 
 def make_git_folder(folder: Path, commit: str) -> None:
@@ -27,7 +27,7 @@ def make_git_folder(folder: Path, commit: str) -> None:
 
 
 def conversion_settings(repository: Git, folder: Path) -> dict[str, bytes]:
-    """By path, the files that make this git folder convert content as the user's clone does.
+    """Return the files, by path, that make this git folder convert content as the user's clone does.
 
     `core.autocrlf` applies only to what is stored. On checkout it would give shell scripts CRLF, so that
     a preference of one machine decided whether tests pass.

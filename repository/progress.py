@@ -14,13 +14,13 @@ from pydantic import BaseModel, Field, ValidationError
 
 from repository.text import line, plain
 
-What = Literal["landed", "failed", "asked", "reopened", "proved", "planned", "steered", "merged"]
+EntryKind = Literal["landed", "failed", "asked", "reopened", "proved", "planned", "steered", "merged"]
 ENTRY = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ) (\S+) (\w+): (.*)((?:\n(?: .*)?$)*)", re.MULTILINE)
 FIGURES = "    = "
 
 
 class SessionStats(BaseModel):
-    """What an attempt took, kept here so that a plain clone can report on it."""
+    """EntryKind an attempt took, kept here so that a plain clone can report on it."""
 
     sessions: list[str] = []
     cost_usd: float = 0.0
@@ -31,7 +31,7 @@ class SessionStats(BaseModel):
     cached_tokens: int = 0
     red_gates: int = 0
     regressions: int = 0
-    """Red gates in which it had broken an earlier feature."""
+    """The number of red gates in which it had broken an earlier feature."""
     rejections: int = 0
     flakes: list[str] = []
 
@@ -45,7 +45,7 @@ class SessionStats(BaseModel):
 class ProgressEntry(BaseModel):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     feature: str = "-"
-    what: What
+    what: EntryKind
     title: str
     text: str = ""
     figures: SessionStats | None = None
@@ -53,23 +53,28 @@ class ProgressEntry(BaseModel):
     def render(self) -> str:
         head = f"{self.at:%Y-%m-%dT%H:%M:%SZ} {self.feature} {self.what}: {line(self.title)}"
         rows = plain(self.text).strip().splitlines()
-        body = [f"{' ' if row.startswith('=') else ''}    {row}".rstrip() for row in rows]
-        figures = [FIGURES + self.figures.model_dump_json(exclude_defaults=True)] if self.figures else []
-        return "\n".join([head, *body, *figures]) + "\n\n"
+        lines = [head]
+        for row in rows:
+            # One more space keeps a line of the text from being read as the statistics.
+            indent = "     " if row.startswith("=") else "    "
+            lines.append(f"{indent}{row}".rstrip())
+        if self.figures:
+            lines.append(FIGURES + self.figures.model_dump_json(exclude_defaults=True))
+        return "\n".join(lines) + "\n\n"
 
 
 def read_progress(progress: str, feature: str | None = None) -> Iterator[ProgressEntry]:
-    """The entries, or one feature's. What a person added or damaged is passed over."""
+    """Yield all entries, or those of one feature. Text that a person added or damaged is skipped."""
     for start in re.finditer(rf"^\S+ {re.escape(feature) if feature else '.'}", progress, re.MULTILINE):
         if not (found := ENTRY.match(progress, start.start())) or feature not in (None, found[2]):
             continue
         at, id, what, title, body = found.groups()
-        words, _, figures = body.partition(f"\n{FIGURES}")
+        words, _, stats_json = body.partition(f"\n{FIGURES}")
         text = "\n".join(row.removeprefix("    ") for row in words.split("\n")).strip()
         try:
-            taken = SessionStats.model_validate_json(figures.partition("\n")[0]) if figures else None
+            stats = SessionStats.model_validate_json(stats_json.partition("\n")[0]) if stats_json else None
             yield ProgressEntry.model_validate(
-                {"at": at, "feature": id, "what": what, "title": title, "text": text, "figures": taken}
+                {"at": at, "feature": id, "what": what, "title": title, "text": text, "figures": stats}
             )
         except ValidationError:
             continue

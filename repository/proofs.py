@@ -11,7 +11,7 @@ from repository.features import Feature, absent
 from repository.layout import PROOFS
 
 Control = Literal["the base", "the commit before the feature landed", "a tree broken on purpose"]
-"""A tree without the feature, on which its check has to fail."""
+"""Which tree without the feature a check has failed on."""
 
 
 class ObservedFailure(BaseModel):
@@ -45,11 +45,11 @@ class Proof(BaseModel):
     """The project's own tests and test data that this feature amended, each with the reason."""
 
     def proves(self, feature: Feature) -> bool:
-        """Whether it is about this feature as it now reads. Only a chore needs no check."""
+        """Whether it proves this feature with its current test case. Only a chore needs no check."""
         checks = self.checks.values()
-        founded = feature.kind == "chore" or any(check.seen_to_fail for check in checks)
-        about = (self.feature, self.test_case) == (feature.id, feature.fingerprint)
-        return about and founded and all(check.tests for check in checks)
+        has_evidence = feature.kind == "chore" or any(check.seen_to_fail for check in checks)
+        matches = (self.feature, self.test_case) == (feature.id, feature.fingerprint)
+        return matches and has_evidence and all(check.tests for check in checks)
 
     def text(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

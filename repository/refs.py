@@ -7,16 +7,20 @@ from urllib.parse import quote
 from repository.git import Git
 
 OWN = "refs/overnight"
+"""All of Overnight's own refs are under this one."""
 REWRITTEN = "rewritten"
 """The local file that changes whenever commits are taken out of the branch's history. It says why."""
 ATTEMPTS = f"{OWN}/attempts"
 REPLACED = f"{OWN}/replaced"
-"""The commit of the work branch that what is pending was rebuilt from, and is to replace."""
+"""After a rewrite of the base, this is the old commit of the work branch that the pending one replaces."""
 PENDING_BRANCHES = {
     "refs/heads/overnight/pending": f"{OWN}/pending-base",
     "refs/heads/overnight-pending": f"{OWN}/second-pending-base",
 }
-"""Each with the ref that says where it started. Without that ref, a branch of this name is a person's."""
+"""The names for the pending branch, each with the ref that says where it started.
+
+Without that second ref, a branch of such a name is a person's.
+"""
 RENAME = re.compile(r"refs/heads/(\S+)@\{\d+\} Branch: renamed refs/heads/(\S+) to refs/heads/(\S+)")
 
 
@@ -43,17 +47,24 @@ class Refs:
     pending: Pending | None
     replaced: str | None
 
+    @property
+    def tip(self) -> str | None:
+        """The newest landed commit, delivered or pending. A fresh clone may have only the remote's branch."""
+        delivered = self.local or self.remote
+        if delivered and self.pending:
+            return self.pending.commit
+        return delivered
+
 
 def backup_ref(branch: str) -> str:
-    """It follows the work branch, so that deleting the branch loses no landed work."""
+    """Return the ref that follows the work branch, so that deleting the branch loses no work."""
     return f"{OWN}/landed/{quote(branch, safe='')}"
 
 
 def refs_of(git: Git, branch: str) -> Refs:
     local, remote, backup = f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", backup_ref(branch)
     wanted = (local, remote, backup, REPLACED, *PENDING_BRANCHES, *PENDING_BRANCHES.values())
-    rows = git("for-each-ref", "--format=%(refname) %(objectname)", *wanted).splitlines()
-    found = {ref: commit for ref, _, commit in (row.partition(" ") for row in rows)}
+    found = git.refs(*wanted)
     pending = (
         Pending(ref, found[ref], found[start])
         for ref, start in PENDING_BRANCHES.items()
@@ -65,14 +76,11 @@ def refs_of(git: Git, branch: str) -> Refs:
 
 
 def tip_of(git: Git, branch: str) -> str | None:
-    """The branch's newest landed commit, delivered or not. A fresh clone may have it only from its origin."""
-    refs = refs_of(git, branch)
-    own = refs.local or refs.remote
-    return own and (refs.pending.commit if refs.pending else own)
+    return refs_of(git, branch).tip
 
 
 def current_name(git: Git, branch: str) -> str:
-    """What a branch is called now. git records each rename in the branch's reflog."""
+    """Return the name that a branch has now. git records each rename in the branch's reflog."""
     if git.resolve(f"refs/heads/{branch}"):
         return branch
     log = git.ask("log", "--walk-reflogs", "--branches", "--grep-reflog=^Branch: renamed", "--format=%gD %gs")
@@ -85,6 +93,6 @@ def current_name(git: Git, branch: str) -> str:
 
 
 def checked_out(git: Git) -> str | None:
-    """The branch that HEAD is on. git's own short name is `heads/main` if there is a tag `main` too."""
+    """Return the branch that HEAD is on. git itself would say `heads/main` if there is also a tag `main`."""
     ref = git.ask("symbolic-ref", "--quiet", "HEAD")
-    return ref and ref.removeprefix("refs/heads/")
+    return ref.removeprefix("refs/heads/") if ref else None

@@ -1,4 +1,4 @@
-"""Finds secrets in text: the user's own values, and whatever Kingfisher's rules know. All of it offline."""
+"""Finds secrets in text, offline: the user's own values, and whatever Kingfisher's rules recognise."""
 
 import base64
 import json
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MASK = b"[redacted]"
 KNOWN = "one of the user's own secrets"
 
-# What Kingfisher leaves out, or reports only beside its other half.
+# Kingfisher misses these keys, or reports one only if the second key of its pair stands near it.
 OWN_RULES = {
     "anthropic-key": re.compile(rb"sk-ant-[a-z]{3,8}\d\d-[\w-]{80,}"),
     "openai-key": re.compile(rb"sk-(?:proj|svcacct|admin)-[\w-]{80,}"),
@@ -34,7 +34,7 @@ OWN_RULES = {
     "stripe-key": re.compile(rb"sk_test_51[A-Za-z0-9]{80,}"),
     "private-key": re.compile(rb"PRIVATE KEY-----(?:(?:\s|\\[nr]){1,40}+[A-Za-z0-9+/=]{40,}+)++"),
 }
-# Most rules want a space or a quote after the key. In prose, it is as often punctuation.
+# Most rules expect a space or a quote after a key, but in prose a key is often followed by punctuation.
 PUNCTUATION = b",()<>[]{}&*|!?" + bytes(range(128, 256))
 WITHOUT_PUNCTUATION = bytes.maketrans(PUNCTUATION, b" " * len(PUNCTUATION))
 FULL_STOP = re.compile(rb"[.:](?![\w/=])")
@@ -42,7 +42,7 @@ FULL_STOP = re.compile(rb"[.:](?![\w/=])")
 NOT_SECRET = re.compile(r"client-id|pub(lic)?-|^jwt|^mongodb-connection|^kubernetes-secret")
 ANY_PASSWORD = re.compile(r"^curl-|^generic-|-password$")
 EXAMPLE = re.compile(r"(?i)example|placeholder|dummy|abcdef|123456|x{6}|0{8}")
-# No dot, as in a compose file, or reserved for tests and documentation.
+# A host is local if its name has no dot, as in a compose file, or is reserved for tests and examples.
 LOCAL_HOST = re.compile(r"(?i)[^.]*|127\..*|.*\.(localhost|test|example|invalid)|(.*\.)?example\.\w+")
 UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 HASH = re.compile(r"[0-9a-f]+|[\w+/]+=+")
@@ -50,7 +50,7 @@ LONG_WORD = re.compile(r"[\w+/=-]{16,}", re.ASCII)
 KEY_LIKE = re.compile(r"\d|[a-z][A-Z]|[A-Z]{16}")
 
 
-class Span(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     kind: str
@@ -60,10 +60,10 @@ class Secrets:
     def __init__(self, known: Iterable[str]) -> None:
         """`known` are exact values, such as the API keys in use. A short one is taken for a dummy."""
         values = {value.strip() for value in known}
-        self._known = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
+        self._known = {form for value in values if len(value) >= SHORTEST for form in _encodings(value)}
 
     def find(self, path: str, text: str) -> list[tuple[int, str]]:
-        """The line, counted from 1, and the kind of each secret. No comment or path switches this off."""
+        """Return the line, counted from 1, and the kind of each secret. No comment switches this off."""
         content = _encode(text)
         found, line, at = [], 1, 0
         for span in self._spans(path, content):
@@ -88,26 +88,26 @@ class Secrets:
     def redact_known(self, text: str) -> str:
         """Mask the known values only. It needs no scan, and leaves a project's own test keys readable."""
         content = _encode(text)
-        return _masked(content, _joined(self._known_spans(content)))
+        return _masked(content, _merge_overlaps(self._known_spans(content)))
 
     def redact_quickly(self, text: str) -> str:
         """Like `redact`, for every step of an agent: the rules run only if a word looks like a key."""
         suspect = any(KEY_LIKE.search(word[0]) for word in LONG_WORD.finditer(text))
         return self.redact(text) if suspect else self.redact_known(text)
 
-    def _spans(self, path: str, content: bytes) -> list[Span]:
-        return _joined([*_by_rule(path, content), *self._known_spans(content)]) if content else []
+    def _spans(self, path: str, content: bytes) -> list[SecretSpan]:
+        return _merge_overlaps([*_rule_spans(path, content), *self._known_spans(content)]) if content else []
 
-    def _known_spans(self, content: bytes) -> Iterator[Span]:
+    def _known_spans(self, content: bytes) -> Iterator[SecretSpan]:
         for words in map(bytes.split, self._known):
             # A passphrase may have been wrapped over lines.
             if words and words[0] in content:
                 pattern = rb"\s+".join(map(re.escape, words))
-                yield from (Span(*found.span(), KNOWN) for found in re.finditer(pattern, content))
+                yield from (SecretSpan(*found.span(), KNOWN) for found in re.finditer(pattern, content))
 
 
-def _forms(value: str) -> set[bytes]:
-    """The value as it is, and as it appears in an address, in JSON and in Base64, such as Basic auth."""
+def _encodings(value: str) -> set[bytes]:
+    """Return the value as it is, and as it appears in an address, in JSON and in Base64."""
     raw = _encode(value)
     quoted = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
     quoted |= {re.sub(r"%\w\w", lambda escape: escape[0].lower(), text) for text in quoted}
@@ -126,18 +126,18 @@ def _forms(value: str) -> set[bytes]:
     return forms
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap joined."""
-    joined: list[Span] = []
+def _merge_overlaps(spans: Iterable[SecretSpan]) -> list[SecretSpan]:
+    """Return the spans in order, with those that overlap merged."""
+    merged: list[SecretSpan] = []
     for span in sorted(spans):
-        if joined and span.start < joined[-1].end:
-            joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
+        if merged and span.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
         else:
-            joined.append(span)
-    return joined
+            merged.append(span)
+    return merged
 
 
-def _masked(content: bytes, spans: list[Span]) -> str:
+def _masked(content: bytes, spans: list[SecretSpan]) -> str:
     kept, at = [], 0
     for span in spans:
         kept.append(content[at : span.start])
@@ -149,24 +149,24 @@ def _encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _by_rule(path: str, content: bytes) -> Iterator[Span]:
+def _rule_spans(path: str, content: bytes) -> Iterator[SecretSpan]:
     for kind, rule in OWN_RULES.items():
         for found in rule.finditer(content):
             value = found[rule.groups].decode()
             if kind == "private-key" or (len(set(value)) > 8 and not EXAMPLE.search(value)):
-                yield Span(*found.span(rule.groups), kind)
+                yield SecretSpan(*found.span(rule.groups), kind)
     # Kingfisher would take a BOM or NULs for an encoding, and its offsets would then be off.
     plain = content.replace(b"\0", b" ").replace(b"\xef\xbb\xbf", b"   ")
     for variant in {plain, FULL_STOP.sub(b" ", plain.translate(WITHOUT_PUNCTUATION))}:
         for finding in _scanner().scan(variant):
             kind = re.sub(r"^betterleaks\.|^veles\.secrets/|\.\d+$", "", finding.rule_id)
-            span = Span(finding.location["start_offset"], finding.location["end_offset"], kind)
+            span = SecretSpan(finding.location["start_offset"], finding.location["end_offset"], kind)
             if _is_secret(finding, kind, path, after=content[span.end : span.end + 300]):
                 yield span
 
 
 def _is_secret(finding: "Finding", kind: str, path: str, after: bytes) -> bool:
-    """Kingfisher reports for a person to sift. Here a finding stops the work, so doubtful ones go."""
+    """Kingfisher also reports doubtful findings. Here a finding stops the work, so those are dropped."""
     value = finding.secret
     if not finding.visible or NOT_SECRET.search(kind):
         return False

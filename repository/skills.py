@@ -19,11 +19,11 @@ class Skill(NamedTuple):
     path: str
     description: str
     flaw: str = ""
-    """How it breaks the format."""
+    """How it breaks the format. It is empty for a valid skill."""
 
 
-def read_skills(project: Snapshot, paths: list[str]) -> list[Skill]:
-    contents = project.git.blobs(project.files[path].id for path in paths)
+def read_skills(snapshot: Snapshot, paths: list[str]) -> list[Skill]:
+    contents = snapshot.git.blobs(snapshot.files[path].id for path in paths)
     return [parse(path, decode(content or b"")) for path, content in zip(paths, contents, strict=True)]
 
 
@@ -43,13 +43,15 @@ def parse(path: str, text: str) -> Skill:
         fields = yaml.load(found[1], yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         return Skill(path, "", "its front matter is not YAML (a value that holds `: ` needs quotes)")
-    name, description = (
-        value.strip() if isinstance(fields, dict) and isinstance(value := fields.get(key), str) else ""
-        for key in ("name", "description")
-    )
+    name, description = _text_field(fields, "name"), _text_field(fields, "description")
     flaw = ""
     if not 0 < len(description) <= DESCRIPTION_CHARACTERS:
         flaw = f"`description` must have 1 to {DESCRIPTION_CHARACTERS} characters"
     elif name != path.split("/")[2] or name != name.lower() or not NAME.fullmatch(name):
         flaw = "`name` must be its folder's name, in up to 64 lower-case letters, digits and single hyphens"
     return Skill(path, line(description, DESCRIPTION_CHARACTERS), flaw)
+
+
+def _text_field(fields: object, key: str) -> str:
+    value = fields.get(key) if isinstance(fields, dict) else None
+    return value.strip() if isinstance(value, str) else ""

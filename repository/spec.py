@@ -14,7 +14,7 @@ from repository.errors import BadInput
 
 MOST_MB = 2
 OPENING = ""
-"""Stands for the text before the first section, which is all of a spec that has none."""
+"""This title stands for the text before the first section, which is all of a spec that has none."""
 NUMBERING = re.compile(r"^[\d.)]+ ")
 HEADING = re.compile(r" {0,3}(#{1,6})\s(.+)")
 UNDERLINE = re.compile(r" {0,3}(={2,}|-{2,})\s*$")
@@ -30,16 +30,16 @@ def read_spec(content: bytes, name: str) -> str:
 
 
 def key(title: str) -> str:
-    """A heading as it is compared: whatever its letter case, spacing and marks."""
+    """Normalise a heading, so that letter case, spacing and `#` marks make no difference."""
     return " ".join(unicodedata.normalize("NFC", title).casefold().split()).lstrip("# ")
 
 
 def gist(text: str) -> str:
-    """A short hash that line endings, wrapping and blank lines don't change."""
+    """Return a short hash that line endings, wrapping and blank lines don't change."""
     return hashlib.sha256(" ".join(unicodedata.normalize("NFC", text).split()).encode()).hexdigest()[:12]
 
 
-class Heading(NamedTuple):
+class SpecHeading(NamedTuple):
     level: int
     row: int
     height: int
@@ -47,7 +47,7 @@ class Heading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Section:
+class SpecSection:
     title: str
     line: int
     text: str
@@ -60,14 +60,14 @@ class Spec:
     text: str
 
     @cached_property
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[SpecSection]:
         """The parts under the highest level of heading that occurs more than once."""
         counts, rows = Counter(heading.level for heading in self._headings), self._rows
         top = min((level for level in counts if counts[level] > 1), default=0)
         tops = [heading for heading in self._headings if heading.level == top]
         ends = [*(heading.row for heading in tops[1:]), len(rows)]
         return [
-            Section(title, row + 1, "\n".join(rows[row:end]).strip(), "\n".join(rows[row + height : end]))
+            SpecSection(title, row + 1, "\n".join(rows[row:end]).strip(), "\n".join(rows[row + height : end]))
             for (_, row, height, title), end in zip(tops, ends, strict=False)
         ]
 
@@ -82,13 +82,13 @@ class Spec:
         return {title: gist(text) for title, text in {OPENING: self.opening, **parts}.items()}
 
     def context(self, covered: Iterable[str | None]) -> str:
-        """What no feature comes from: the opening, and the sections other than these."""
+        """Return the text that no feature comes from: the opening, and the sections that are not covered."""
         titles = {key(title) for title in set(covered) if title}
         rest = (section.text for section in self.sections if key(section.title) not in titles)
         return "\n\n".join([self.opening, *rest]).strip()
 
-    def find(self, name: str) -> Section | None:
-        """The section that is meant: by its heading, that without its number, or a heading within it."""
+    def find(self, name: str) -> SpecSection | None:
+        """Find a section by its heading, by its heading without the number, or by a heading within it."""
         same = self._by_key.get(key(name))
         return same[0] if same else self._by_any_heading.get(NUMBERING.sub("", key(name)))
 
@@ -98,7 +98,7 @@ class Spec:
         return any(heading.row < first and key(heading.title) == key(name) for heading in self._headings)
 
     def under(self, title: str | None) -> str:
-        """The text of the sections with this heading."""
+        """Return the text of the sections with this heading."""
         return "\n\n".join(section.text for section in self._by_key.get(key(title or ""), ()))
 
     @cached_property
@@ -106,18 +106,18 @@ class Spec:
         return self.text.split("\n")
 
     @cached_property
-    def _headings(self) -> list[Heading]:
+    def _headings(self) -> list[SpecHeading]:
         return [heading for heading in _headings(self._rows) if key(heading.title)]
 
     @cached_property
-    def _by_key(self) -> dict[str, list[Section]]:
-        found: dict[str, list[Section]] = {}
+    def _by_key(self) -> dict[str, list[SpecSection]]:
+        found: dict[str, list[SpecSection]] = {}
         for section in self.sections:
             found.setdefault(key(section.title), []).append(section)
         return found
 
     @cached_property
-    def _by_any_heading(self) -> dict[str, Section]:
+    def _by_any_heading(self) -> dict[str, SpecSection]:
         starts, section = {each.line - 1: each for each in self.sections}, None
         found = {NUMBERING.sub("", title): same[0] for title, same in reversed(self._by_key.items())}
         for heading in self._headings:
@@ -126,8 +126,8 @@ class Spec:
         return found
 
 
-def _headings(rows: Sequence[str]) -> Iterator[Heading]:
-    """Marked with `#`, or a line on its own that is underlined. Fenced code holds none."""
+def _headings(rows: Sequence[str]) -> Iterator[SpecHeading]:
+    """Yield the lines that start with `#`, or stand alone and are underlined. Fenced code is skipped."""
     fence, alone = "", True
     for number, row in enumerate(rows):
         below = rows[number + 1] if number + 1 < len(rows) else ""
@@ -139,7 +139,7 @@ def _headings(rows: Sequence[str]) -> Iterator[Heading]:
         elif marked := HEADING.match(row):
             words = marked[2].split()
             closed = words and not words[-1].strip("#")
-            yield Heading(len(marked[1]), number, 1, " ".join(words[:-1] if closed else words))
+            yield SpecHeading(len(marked[1]), number, 1, " ".join(words[:-1] if closed else words))
         elif alone and PARAGRAPH.match(row) and (under := UNDERLINE.match(below)):
-            yield Heading(1 if under[1][0] == "=" else 2, number, 2, " ".join(row.split()))
+            yield SpecHeading(1 if under[1][0] == "=" else 2, number, 2, " ".join(row.split()))
         alone = bool(marked or mark) or not row.strip()

@@ -10,7 +10,7 @@ ENDING = re.compile(r"(\r?\n)")
 
 
 def is_utf8(content: bytes) -> bool:
-    """A NUL is valid UTF-8, but only UTF-16, UTF-32 and binary files hold one."""
+    """Whether this is UTF-8 text. A NUL is valid UTF-8, but it shows a binary, UTF-16 or UTF-32 file."""
     try:
         content.decode()
     except UnicodeDecodeError:
@@ -19,12 +19,12 @@ def is_utf8(content: bytes) -> bool:
 
 
 def encoding_of(content: bytes) -> str:
-    """The encoding that a BOM declares, or else UTF-8. Nothing is guessed."""
+    """Return the encoding that a BOM declares, or else UTF-8. Nothing is guessed."""
     return UTF16.get(content[:2], "utf-8")
 
 
 def rewrite(old: bytes, new: str) -> bytes:
-    """The content of a file that held `old` and shall hold `new`. Unchanged lines keep their bytes.
+    """Encode `new` for a file that held `old`. Unchanged lines keep their bytes.
 
     If the encoding is unknown, changed lines are written in ASCII with escapes, so that two never mix.
     """
@@ -48,19 +48,19 @@ def rewrite(old: bytes, new: str) -> bytes:
 
 
 def keep_endings(old: str, new: str) -> str:
-    """`new` with the line endings of `old`. Where those are mixed, a new line ends as its neighbour does."""
+    """Give `new` the line endings of `old`. Where those are mixed, a new line ends as its neighbour does."""
     parts = ENDING.split(old)
     before, endings, after = parts[::2], parts[1::2], ENDING.split(new)[::2]
     if not endings:
         return "\r".join(after) if "\r" in old else new
     if len(set(endings)) == 1:
         return endings[0].join(after)
-    places = _places(before, after)
-    ended = (line + endings[min(at, len(endings) - 1)] for line, at in zip(after[:-1], places, strict=False))
+    sources = _source_lines(before, after)
+    ended = (line + endings[min(at, len(endings) - 1)] for line, at in zip(after[:-1], sources, strict=False))
     return "".join(ended) + after[-1]
 
 
-def _places(before: list[str], after: list[str]) -> list[int]:
+def _source_lines(before: list[str], after: list[str]) -> list[int]:
     """For each line of `after`, the index of the line of `before` that it repeats, replaces or follows."""
     # difflib is slow on long texts, and overlooks frequent lines, so it gets only the part that differs.
     shortest = min(len(before), len(after))
@@ -69,7 +69,7 @@ def _places(before: list[str], after: list[str]) -> list[int]:
     matcher = difflib.SequenceMatcher(
         None, before[head : len(before) - tail], after[head : len(after) - tail]
     )
-    places = list(range(head))
+    sources = list(range(head))
     for _, start, end, first, last in matcher.get_opcodes():
-        places += (max(head + min(start + n, end - 1), 0) for n in range(last - first))
-    return [*places, *range(len(before) - tail, len(before))]
+        sources += (max(head + min(start + n, end - 1), 0) for n in range(last - first))
+    return [*sources, *range(len(before) - tail, len(before))]

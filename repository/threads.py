@@ -12,7 +12,7 @@ P = ParamSpec("P")
 
 
 async def finish(work: Awaitable[T]) -> T:
-    """Await it. A cancellation waits for it too, so that no lock is let go under work in progress."""
+    """Await the work to its end, even if the task is cancelled, so that no lock is released during it."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)
@@ -31,7 +31,7 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
 
 
 async def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call it in a thread, to its end. An `OSError` there is the machine's."""
+    """Like `in_thread`, for work on a sandbox's files. An `OSError` becomes an `InfrastructureError`."""
     try:
         return await in_thread(function, *args, **kwargs)
     except OSError as error:
@@ -39,7 +39,7 @@ async def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
 
 
 async def together(*functions: Callable[[], object]) -> None:
-    """`blocking` for each, side by side. All come to their end before an error is raised."""
+    """Call `blocking` for each function at the same time. All of them end before an error is raised."""
     for result in await finish(asyncio.gather(*map(blocking, functions), return_exceptions=True)):
         if isinstance(result, BaseException):
             raise result

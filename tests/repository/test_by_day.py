@@ -113,10 +113,12 @@ def test_a_report_replaces_only_an_earlier_report(world):
         world.overnight("report", "--out", "morning.html")
 
 
-def test_a_value_that_has_become_a_secret_is_not_pushed(world):
+@pytest.mark.parametrize("checked_out", ["main", WORK])
+def test_a_value_that_has_become_a_secret_is_not_pushed(world, checked_out):
     value = "Zq8xW2mK9vB4nT7cR1pL"
     world.model.on("Execute", [write("app/f001", "1\n") + write("app/word", f"{value}\n")])
     with_origin(existing(world).init()).run()
+    world.git("checkout", checked_out)
     world.write({".env": f"API_TOKEN={value}\n"})
     out = world.run("--push", status=3).out
     assert "holds one of your secrets" in out and value not in out

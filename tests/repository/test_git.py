@@ -10,10 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from repository.branch import Branch
+from repository.change import Change
+from repository.disk import save
 from repository.errors import InfrastructureError
 from repository.git import Git, PushRejected
 from repository.layout import WITHOUT_LOCK_FILES, is_lock_file
 from repository.process import run_process
+from repository.secrets import Secrets, known_values
 from repository.snapshot import Snapshot
 
 pytestmark = pytest.mark.slow
@@ -185,3 +189,28 @@ def test_snapshots_are_shared_within_one_git_only(git):
 def test_help_does_not_import_gitpython():
     script = "import sys, overnight.cli, repository.git; sys.exit('git' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2]).returncode == 0
+
+
+def test_only_values_that_the_person_committed_are_no_secrets(git):
+    early, late, leaked = "plum-tree-41", "plum-tree-42", "plum-tree-43"
+    commit(git, {".env.example": early})
+    records = {"overnight.toml": "", "features.json": '{"features": []}', "progress.txt": "1"}
+    commit(git, records | {"app": f"token = {leaked}\n", "copy": early})
+    commit(git, {"app": None, "moved": f"TOKEN = {leaked}\n", "settings": late})
+    commit(git, {"progress.txt": "2", "other": late})
+    assert known_values(git.root, [early, late, leaked]) == [leaked]
+
+
+def test_threads_that_share_a_branch_lose_no_commit(git):
+    commit(git, {"a": "1"})
+    git("symbolic-ref", "HEAD", "refs/heads/elsewhere")
+    branch = Branch(git, "main", Secrets(["plum-tree-42"]))
+
+    def land(number):
+        branch.record(lambda tip: Change(f"Add {number}", files={f"file{number}": "plum-tree-42"}))
+        save(git.state / "note", str(number))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(land, range(8)))
+    assert [branch.tip().text(f"file{number}") for number in range(8)] == ["[redacted]"] * 8
+    assert len(git.log("main")) == 9 and not branch.waiting

@@ -152,6 +152,7 @@ def repository(root, files):
         subprocess.run(["git", *command.split()], cwd=root, check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_ignored_env_files_give_their_secrets_only(tmp_path):
     env = [
         "export API_TOKEN='plum tree 42' # mine",
@@ -183,6 +184,7 @@ def test_ignored_env_files_give_their_secrets_only(tmp_path):
     assert set(known_values(tmp_path)) == expected
 
 
+@pytest.mark.slow
 def test_env_files_are_read_before_there_is_a_repository(tmp_path):
     (tmp_path / ".env").write_text("SECRET=plum-tree-42")
     (tmp_path / "venv.env").mkdir()
