@@ -286,7 +286,7 @@ class Branch:
         )
 
     def _delete_pending(self, pending: Pending) -> None:
-        """Delete the pending branch after its delivery. If it is checked out, it stays, and counts as empty."""
+        """Delete the delivered pending branch. If it is checked out, it stays, and counts as empty."""
         start = PENDING_BRANCHES[pending.ref]
         if checkout_of(self.git, pending.ref):
             self._update(f"update {start} {pending.commit}", f"delete {REPLACED}")
