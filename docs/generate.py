@@ -53,26 +53,28 @@ def cell(text: str) -> str:
     return " ".join(text.split()).replace("|", "\\|")
 
 
-def leaves(command: Any, name: str = "overnight") -> Iterator[tuple[str, Any]]:
+def subcommands(command: Any, name: str = "overnight") -> Iterator[tuple[str, Any]]:
     if not hasattr(command, "commands"):
         yield name, command
     for word, inner in getattr(command, "commands", {}).items():
         if not inner.hidden:
-            yield from leaves(inner, f"{name} {word}")
+            yield from subcommands(inner, f"{name} {word}")
 
 
 def commands() -> Iterator[str]:
     yield COMMANDS
-    for name, command in leaves(typer.main.get_command(app)):
+    for name, command in subcommands(typer.main.get_command(app)):
         yield f"\n## {name}\n\n{command.help.strip()}\n"
         if command.params:
             yield "| | |\n|---|---|"
         for each in command.params:
             if each.param_type_name == "argument":
-                words = (each.metavar or each.name).upper().strip("[]")
+                usage = (each.metavar or each.name).upper().strip("[]")
             else:
-                words = " ".join([", ".join(each.opts), *([] if each.is_flag else [each.metavar or "VALUE"])])
-            yield f"| `{cell(words)}` | {cell(each.help or '')} |"
+                usage = ", ".join(each.opts)
+                if not each.is_flag:
+                    usage += f" {each.metavar or 'VALUE'}"
+            yield f"| `{cell(usage)}` | {cell(each.help or '')} |"
 
 
 def tables(annotation: Any, key: str) -> Iterator[tuple[str, type[BaseModel]]]:
@@ -83,9 +85,9 @@ def tables(annotation: Any, key: str) -> Iterator[tuple[str, type[BaseModel]]]:
         yield from tables(inner, key + suffix)
 
 
-def rows(shape: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def rows(model_class: type[BaseModel], prefix: str = "") -> Iterator[str]:
     nested = []
-    for name, field in sorted(shape.model_fields.items()):
+    for name, field in sorted(model_class.model_fields.items()):
         inner = list(tables(field.annotation, prefix + name))
         nested += inner
         if not inner or inner[0][0] != prefix + name:

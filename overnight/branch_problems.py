@@ -1,4 +1,4 @@
-"""What a person should know about the work branch and its base, for the summary and for `status`."""
+"""Describes problems with the work branch and its base, for a run's summary and for `status`."""
 
 import shlex
 from collections.abc import Iterator
@@ -13,14 +13,13 @@ from repository.text import few
 def branch_problems(workspace: Workspace) -> Iterator[str]:
     git, branch, base = workspace.git, workspace.branch, workspace.settings.base
     if base and current_name(git, base) != branch:
+        tip = workspace.tip().commit
         if not (commit := base_commit(git, base)):
             yield (
                 f"The base branch {base} is gone, so none of your commits are taken in. "
                 f"Bring it back, or name another as `base` in overnight.toml on {branch}."
             )
-        elif not git.ask("merge-base", workspace.tip().commit, commit) and not is_stale(
-            workspace, workspace.tip().commit
-        ):
+        elif not git.ask("merge-base", tip, commit) and not is_stale(workspace, tip):
             mend = "Run `git fetch --unshallow`." if git.shallow else "Check the setting `base`."
             yield f"The base branch {base} shares no history with {branch}, so it is not taken in. {mend}"
     refs = refs_of(git, branch)
@@ -43,7 +42,7 @@ def is_stale(workspace: Workspace, commit: str) -> bool:
 
 
 def pushed_before_rewrite(workspace: Workspace, remote: str) -> str | None:
-    """What to do, if the work branch was rebuilt and this remote still has its old history."""
+    """Say what to do if the work branch was rebuilt and this remote still has its old history."""
     git, branch = workspace.git, workspace.branch
     pushed = git.resolve(f"refs/remotes/{remote}/{branch}")
     if not pushed or git.contains(workspace.tip().commit, pushed) or not is_stale(workspace, pushed):
@@ -57,7 +56,7 @@ def pushed_before_rewrite(workspace: Workspace, remote: str) -> str | None:
 
 
 def deleted_branch(workspace: Workspace) -> Iterator[str]:
-    """It holds until a command that writes has made the branch again."""
+    """Warn that the work branch was deleted with unmerged work, and has not been restored yet."""
     refs = refs_of(workspace.git, workspace.branch)
     if not refs.local and refs.backup == workspace.tip().commit:
         yield (

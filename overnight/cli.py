@@ -1,14 +1,24 @@
 """The command line. Each command lives in `commands/`, and imports what is heavy only when it runs."""
 
-import gc
 import io
 import sys
 from typing import Annotated
 
 import typer
 
-from overnight.commands import demo, doctor, evaluate, garden, init, run, schedule, steer, verify, worker
-from overnight.commands import reports as morning
+from overnight.commands import (
+    demo,
+    doctor,
+    evaluate,
+    garden,
+    init,
+    reports,
+    run,
+    schedule,
+    steer,
+    verify,
+    worker,
+)
 from overnight.exits import status_of
 from repository.errors import BadInput, InfrastructureError
 from repository.text import plain
@@ -20,8 +30,8 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for family in (demo, init, run, schedule, morning, verify, steer, doctor, garden, evaluate, worker):
-    app.add_typer(family.commands)
+for module in (demo, init, run, schedule, reports, verify, steer, doctor, garden, evaluate, worker):
+    app.add_typer(module.commands)
 
 
 def show_version(asked: bool) -> None:
@@ -43,8 +53,6 @@ def options(
 
 
 def main() -> None:
-    # Imports and listings make many objects and no garbage.
-    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -52,5 +60,3 @@ def main() -> None:
     except (BadInput, InfrastructureError, OSError) as error:
         print(f"overnight: {plain(str(error))}", file=sys.stderr)
         sys.exit(status_of(error))
-    finally:
-        gc.freeze()  # Spares the collection at exit.

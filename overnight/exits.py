@@ -2,7 +2,9 @@
 
 from repository.errors import BadInput, InfrastructureError
 
-INTERNAL_ERROR = FOUND_FAULT = 1
+INTERNAL_ERROR = 1
+CHECK_FAILED = 1
+"""`verify` found a violation, or `eval --against` a regression."""
 BAD_INPUT = 2
 NEEDS_A_PERSON = 3
 INTERRUPTED = 130

@@ -1,6 +1,19 @@
-"""Figures as people read them."""
+"""Formats numbers, times and the phrases that several views share."""
 
 from datetime import datetime
+
+from repository.proofs import Check
+
+ACTION_TITLES = {
+    "run": "The last run stopped",
+    "tests": "Your tests can't guard the project",
+    "spec": "The spec has changed",
+    "question": "Question",
+    "approval": "Approval",
+    "blocked": "Blocked",
+    "amendment": "Amended check",
+}
+METRIC_NAMES = {"cost_usd": "cost", "seconds": "time", "steps": "steps"}
 
 
 def dollars(usd: float) -> str:
@@ -15,9 +28,34 @@ def duration(seconds: float) -> str:
 
 
 def clock(at: datetime) -> str:
-    """In local time."""
+    """Format a date and time in the local time zone."""
     return f"{at.astimezone():%a %-d %b %H:%M}"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Format a number with its noun, as in "1 test" or "2 tests"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
+def metric_value(metric: str, value: float) -> str:
+    """Format a value of one of `METRIC_NAMES` in its unit."""
+    if metric == "cost_usd":
+        return dollars(value)
+    return duration(value) if metric == "seconds" else f"{value:,.0f}"
+
+
+def usage(usd: float, seconds: float, steps: int) -> str:
+    return f"{dollars(usd)}, {duration(seconds)}, {counted(steps, 'step')}"
+
+
+def observed_failure(check: Check) -> str:
+    """Say how the check failed before its feature was built."""
+    if not check.seen_to_fail:
+        return "Added beside a check that was seen to fail."
+    failed = check.seen_to_fail.failed
+    how = f"{counted(len(failed), 'test')} failed" if failed else "it could not be loaded"
+    return f"Seen to fail on {check.seen_to_fail.on}: {how}."

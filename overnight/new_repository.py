@@ -1,4 +1,4 @@
-"""The repository for `init`. If `init` fails, only what it made for itself is removed."""
+"""Finds or creates the repository for `init`. If `init` fails, only what it created is removed."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from repository.git import Git
 
 @contextmanager
 def open_repository(folder: Path) -> Iterator[Git]:
-    """The folder's repository. One that has to be made is removed again, unless anybody has used it."""
+    """Yield the folder's repository. A newly created one is removed at the end, unless it was used."""
     git = Git.find(folder) if folder.exists() else None
     # A folder in which the enclosing repository tracks nothing is a project of its own.
     if git and (git.root == folder.resolve() or Git(folder, git.common)("ls-files")):
@@ -36,14 +36,14 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _remove_if_unused(git: Git, at_first: dict[Path, bytes]) -> None:
-    """A commit, a staged file, a remote or a hook is a use, and so is another `init` that is under way."""
+def _remove_if_unused(git: Git, original_contents: dict[Path, bytes]) -> None:
+    """Remove `.git`, unless it gained a commit, staged file, remote or hook, or another `init` runs in it."""
     with suppress(OSError):
-        if _contents(git) == at_first and not is_running(git.state):
+        if _contents(git) == original_contents and not is_running(git.state):
             shutil.rmtree(git.common)
 
 
 def _contents(git: Git) -> dict[Path, bytes]:
-    """The files in `.git`, except Overnight's state and the objects, whose use shows in other files."""
+    """Read the files in `.git`, except Overnight's state and the objects, which other files refer to."""
     tops = [path for path in git.common.iterdir() if path not in (git.state, git.common / "objects")]
     return {path: path.read_bytes() for top in tops for path in (top, *top.rglob("*")) if path.is_file()}

@@ -1,4 +1,4 @@
-"""All settings, composed from each package's own, and where they come from."""
+"""Loads the settings from flags, the environment, `overnight.toml` and the user's file, in that priority."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from repository.layout import SETTINGS
 from sandbox.options import TRUSTED, SandboxOptions
 
 PREFIX = "OVERNIGHT_"
-BRANCH = r"^[^-\s~^:?*\[\\][^\s~^:?*\[\\]*$"
+BRANCH_PATTERN = r"^[^-\s~^:?*\[\\][^\s~^:?*\[\\]*$"
 COMMAND_OR_LIST = ("checks.lint", "checks.format")
 """These lists may be given as one command, which can start with a bracket too."""
 Table = dict[str, Any]
@@ -40,9 +40,11 @@ class Budget(Limits):
 
 class Settings(SessionOptions, SandboxOptions, RemoteOptions):
     jobs: int = Field(default=3, ge=1, le=1000, description="Sessions that run side by side.")
-    branch: str | None = Field(default=None, pattern=BRANCH, description="The branch on which work lands.")
+    branch: str | None = Field(
+        default=None, pattern=BRANCH_PATTERN, description="The branch on which work lands."
+    )
     base: str | None = Field(
-        default=None, pattern=BRANCH, description="The branch whose new commits each run takes in."
+        default=None, pattern=BRANCH_PATTERN, description="The branch whose new commits each run takes in."
     )
     subject: str = Field(
         default="{id}: {name}",
@@ -74,19 +76,18 @@ def user_file() -> Path:
 
 
 def load(repository_file: bytes | None, flags: Mapping[str, Any]) -> Settings:
-    """`flags` has dotted keys, and None for a flag that was not given."""
-    own = user_file()
+    """Merge and validate all sources. `flags` has dotted keys, and None for a flag that was not given."""
     repository = parse_toml(repository_file or b"", SETTINGS)
     layers = {
-        str(own): _user_table(),
+        str(user_file()): _user_table(),
         SETTINGS: repository,
-        f"The {PREFIX} variables": _nested(dict(map(_variable, _variable_names()))),
+        f"The {PREFIX} variables": _nested(dict(map(_parse_variable, _variable_names()))),
         "The options": _nested({key: value for key, value in flags.items() if value is not None}),
     }
-    if widening := next(_widening(Settings, repository), None):
+    if forbidden := next(_keys_that_widen_access(Settings, repository), None):
         raise BadInput(
-            f"{SETTINGS} sets `{widening}`, which a repository may not, since it widens access. "
-            f"Remove it there. If you want it, set it in {own}."
+            f"{SETTINGS} sets `{forbidden}`, which a repository may not, since it widens access. "
+            f"Remove it there. If you want it, set it in {user_file()}."
         )
     if flags.get("replay"):
         # A recording fits only the settings that it was made with.
@@ -97,19 +98,20 @@ def load(repository_file: bytes | None, flags: Mapping[str, Any]) -> Settings:
     try:
         return validate(Settings, merged, "The settings")
     except BadInput:
+        # If one source is invalid by itself, the error names that source.
         for name, layer in layers.items():
             validate(Settings, layer, name)
         raise
 
 
 def load_valid() -> Settings:
-    """The user's own settings, less each one that is wrong. It serves to report a run that can't start."""
+    """Load the user's own settings and skip the invalid ones, to report a run that could not start."""
     table: Table = {}
     with suppress(BadInput, OSError):
         table = _user_table()
     for name in _variable_names():
         with suppress(BadInput):
-            table = _merged(table, _nested(dict([_variable(name)])))
+            table = _merged(table, _nested(dict([_parse_variable(name)])))
     valid: Table = {}
     for key, value in table.items():
         with suppress(BadInput):
@@ -127,8 +129,8 @@ def _variable_names() -> list[str]:
     return [name for name, text in os.environ.items() if name.startswith(PREFIX) and text]
 
 
-def _variable(name: str) -> tuple[str, Any]:
-    """Its dotted key and its value, which is JSON only if the setting is a list or a table."""
+def _parse_variable(name: str) -> tuple[str, Any]:
+    """Return a variable's dotted key and its value. Only a list or a table is parsed as JSON."""
     key, text = name.removeprefix(PREFIX).lower().replace("__", "."), os.environ[name]
     if not (text.lstrip().startswith(("[", "{")) and _is_structured(Settings, key.split("."))):
         return key, text
@@ -140,11 +142,11 @@ def _variable(name: str) -> tuple[str, Any]:
         raise BadInput(f"{name} looks like JSON, but is not: {error}.") from None
 
 
-def _is_structured(shape: Any, path: list[str]) -> bool:
-    """Whether the setting at this path within `shape` is a list or a table."""
-    origin, inner = get_origin(shape), get_args(shape)
-    if isinstance(shape, type) and issubclass(shape, BaseModel):
-        field = shape.model_fields.get(path[0]) if path else None
+def _is_structured(annotation: Any, path: list[str]) -> bool:
+    """Whether the setting at this path within `annotation` is a list or a table."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        field = annotation.model_fields.get(path[0]) if path else None
         return _is_structured(field.annotation, path[1:]) if field else not path
     if origin is dict and path:
         return _is_structured(inner[1], path[1:])
@@ -165,12 +167,13 @@ def _merged(lower: Table, upper: Table) -> Table:
     return lower | upper | {key: _merged(lower[key], upper[key]) for key in both}
 
 
-def _widening(shape: type[BaseModel], table: Table) -> Iterator[str]:
+def _keys_that_widen_access(annotation: type[BaseModel], table: Table) -> Iterator[str]:
+    """Yield the keys in the table that widen access, which a repository may not set."""
     if table.get("sandbox") == "worktree":
         yield 'sandbox = "worktree"'
-    for name, field in shape.model_fields.items():
+    for name, field in annotation.model_fields.items():
         extra, inner = field.json_schema_extra, field.annotation
         if name in table and isinstance(extra, dict) and extra.get("trusted"):
             yield name
         elif isinstance(table.get(name), dict) and isinstance(inner, type) and issubclass(inner, BaseModel):
-            yield from (f"{name}.{key}" for key in _widening(inner, table[name]))
+            yield from (f"{name}.{key}" for key in _keys_that_widen_access(inner, table[name]))

@@ -1,4 +1,4 @@
-"""Which text is the spec now. A person may edit the branch's copy, committed or not, or their own file."""
+"""Finds edits to the spec. A user may edit the branch's copy, committed or not, or their original file."""
 
 import json
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Edit:
     path: Path
     text: str
     behind: bool = False
-    """It was made on a text that the branch has moved on from, so taking it would undo another edit."""
+    """Whether it was made to an older version of the spec, so that using it would undo another edit."""
 
 
 def read_spec_file(path: Path) -> str:
@@ -30,7 +30,7 @@ def read_spec_file(path: Path) -> str:
 
 
 def refuse_secrets(secrets: Secrets, text: str, source: Path | None) -> None:
-    """`text` was read from `source`. A person is told the line in their file, if it can be found there."""
+    """Refuse a spec that holds a secret. The error names the line in `source`, if it can be found there."""
     if not secrets.find("", text):
         return
     if source and source.is_file() and b"\0" not in (content := source.read_bytes()):
@@ -39,38 +39,39 @@ def refuse_secrets(secrets: Secrets, text: str, source: Path | None) -> None:
 
 
 def remember(git: Git, path: Path, text: str) -> None:
-    """Note what this file said when it was taken. It is local, so no repository can name a file to read."""
+    """Record the file that the spec came from. The record is local, so a repository can't name a file."""
     if path.is_file():
-        save(git.state / "spec", json.dumps(_taken(git) | {str(path): gist(text)}))
+        save(git.state / "spec", json.dumps(_remembered_files(git) | {str(path): gist(text)}))
 
 
-def edits(workspace: Workspace, tip: Snapshot) -> list[Edit]:
-    """The person's changes to the spec that the branch lacks."""
-    git, path, now = workspace.git, tip.layout.spec, gist(tip.spec.text)
-    # For each file, the texts that are no news in it.
-    known = {Path(file): {read} for file, read in _taken(git).items()}
+def find_edits(workspace: Workspace, tip: Snapshot) -> list[Edit]:
+    """Find the user's changes to the spec that the branch does not have yet."""
+    git, path, current = workspace.git, tip.layout.spec, gist(tip.spec.text)
+    # For each file, these are the hashes of the texts that do not count as an edit.
+    known = {Path(file): {read} for file, read in _remembered_files(git).items()}
     if not (copy := git.root / path).is_symlink():
         committed = git.resolve(f"HEAD:{path}")
         if git.resolve("HEAD") == tip.commit:
-            known[copy] = {now}
-        elif committed and _has_had(tip, committed):
+            known[copy] = {current}
+        elif committed and _was_on_branch(tip, committed):
             known.setdefault(copy, set()).add(gist(git.text("HEAD", path) or ""))
         else:
             known.setdefault(copy, set())
     texts = {file: read_spec_file(file) for file in known if file.is_file()}
     return [
-        Edit(file, text, behind=bool(known[file]) and now not in known[file])
+        Edit(file, text, behind=bool(known[file]) and current not in known[file])
         for file, text in texts.items()
-        if gist(text) not in {now, *known[file]}
+        if gist(text) not in {current, *known[file]}
     ]
 
 
-def the_edit(workspace: Workspace, found: list[Edit]) -> Edit | None:
+def single_edit(workspace: Workspace, found: list[Edit]) -> Edit | None:
+    """Return the one edit, if there is any. Raise `BadInput` if the edits conflict."""
     behind = any(edit.behind for edit in found)
     if behind or len({gist(edit.text) for edit in found}) > 1:
-        places = [str(edit.path) for edit in found] + [
-            f"{workspace.tip().layout.spec} on {workspace.branch}"
-        ] * behind
+        places = [str(edit.path) for edit in found]
+        if behind:
+            places.append(f"{workspace.tip().layout.spec} on {workspace.branch}")
         raise BadInput(
             f"The spec was edited in more than one place: {' and '.join(places)}. "
             "Bring the edits together in one file, and name it: `overnight replan FILE`."
@@ -79,23 +80,24 @@ def the_edit(workspace: Workspace, found: list[Edit]) -> Edit | None:
 
 
 def spec_changed(workspace: Workspace) -> bool:
-    """Whether the list is behind the spec."""
+    """Whether the spec has changed since the feature list was planned."""
     tip = workspace.tip()
     try:
-        edited = bool(edits(workspace, tip))
+        edited = bool(find_edits(workspace, tip))
     except BadInput:
         return True
     return edited or tip.listed.planned_sections not in ({}, tip.spec.gists)
 
 
-def _has_had(tip: Snapshot, blob: str) -> bool:
-    """Whether this is the branch's spec or an older one, as on a base that it was merged into."""
+def _was_on_branch(tip: Snapshot, blob: str) -> bool:
+    """Whether the branch has or had this spec. A base branch may hold an older one from a merge."""
     path = tip.layout.spec
     if blob == tip.git.resolve(f"{tip.commit}:{path}"):
         return True
     return bool(tip.git("log", "-1", "--format=%H", f"--find-object={blob}", tip.commit, "--", path))
 
 
-def _taken(git: Git) -> dict[str, str]:
+def _remembered_files(git: Git) -> dict[str, str]:
+    """Return the hash of each remembered file's text, by path."""
     record = git.state / "spec"
     return dict(json.loads(record.read_bytes())) if record.is_file() else {}

@@ -1,4 +1,4 @@
-"""What `overnight verify` finds."""
+"""`overnight verify`: proves every `passes` of a commit again, without a model."""
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from overnight.workspace import Workspace
 from repository.errors import BadInput
 from repository.snapshot import Snapshot
 from repository.text import few
+from repository.threads import in_thread
 
 
 class Verification(BaseModel):
@@ -22,8 +23,8 @@ class Verification(BaseModel):
     flakes: list[str]
 
     def text(self) -> str:
-        rows = [f"{fault.feature or 'All'}: {fault.text}" for fault in self.faults]
-        rows += list(dict.fromkeys(fault.output for fault in self.faults if fault.output))[:1]
+        rows = [f"{violation.feature or 'All'}: {violation.text}" for violation in self.faults]
+        rows += list(dict.fromkeys(violation.output for violation in self.faults if violation.output))[:1]
         if self.flakes:
             rows.append(f"Passed only when tried again: {few(self.flakes)}")
         verdict = "Every `passes` holds" if self.ok else "Not every `passes` holds"
@@ -32,35 +33,41 @@ class Verification(BaseModel):
         )
 
 
-async def verification(workspace: Workspace, revision: str | None) -> Verification:
+def _snapshot_to_verify(workspace: Workspace, revision: str | None) -> Snapshot:
+    """Without a revision, choose HEAD, or the work branch if HEAD has no feature list."""
     git = workspace.git
     commit = git.resolve(f"{revision or 'HEAD'}^{{commit}}")
     if revision and not commit:
         raise BadInput(f"There is no commit {revision}.")
-    project = (
-        Snapshot.at(git, commit)
-        if commit and (revision or Snapshot.at(git, commit).initialised)
-        else workspace.tip()
-    )
-    async with open_gate(git, workspace.settings) as gate:
-        found = await audit(gate, project, cold=True)
+    if commit and (revision or Snapshot.at(git, commit).initialised):
+        return Snapshot.at(git, commit)
+    return workspace.tip()
+
+
+async def verify_commit(workspace: Workspace, revision: str | None) -> Verification:
+    chosen = await in_thread(_snapshot_to_verify, workspace, revision)
+    snapshot = await Snapshot.load(workspace.git, chosen.commit)
+    async with open_gate(workspace.git, workspace.settings) as gate:
+        result = await audit(gate, snapshot, cold=True)
+    edited_paths = await in_thread(lambda: {id: snapshot.edited(id) for id in result.edited})
     edited = [
         Violation(
-            text=f"{few(project.edited(id))} was edited since its proof. `overnight run` proves it again.",
+            text=f"{few(paths)} was edited since its proof. `overnight run` proves it again.",
             feature=id,
         )
-        for id in found.edited
+        for id, paths in edited_paths.items()
     ]
-    faults = [*found.general, *found.unknown, *found.failing.values(), *edited]
-    doubtful = {fault.feature for fault in faults}
+    violations = [*result.general, *result.unknown, *result.failing.values(), *edited]
+    # A violation without a feature casts doubt on all of them.
+    doubtful = {violation.feature for violation in violations}
     return Verification(
-        ok=found.clean,
-        commit=project.commit,
-        total=len(project.features),
-        proved=[id for id in project.passing if doubtful.isdisjoint({None, id})],
+        ok=result.clean,
+        commit=snapshot.commit,
+        total=len(snapshot.features),
+        proved=[id for id in snapshot.passing if doubtful.isdisjoint({None, id})],
         faults=[
-            fault.model_copy(update={"output": condense_output(fault.output, 3000)})
-            for fault in redacted(faults, gate.secrets.redact)
+            violation.model_copy(update={"output": condense_output(violation.output, 3000)})
+            for violation in redacted(violations, gate.secrets.redact)
         ],
-        flakes=found.flakes,
+        flakes=result.flakes,
     )

@@ -24,53 +24,62 @@ class Workspace:
 
     @classmethod
     def open(cls, folder: Path, flags: Mapping[str, Any] = {}) -> Self:
-        """Opening changes nothing."""
+        """Open the folder's repository without changing it. `flags` are the command line's settings."""
         git = Git.find(folder)
-        if not (workspace := git and cls.of(git, flags)):
+        workspace = cls.of(git, flags) if git else None
+        if not workspace:
             raise BadInput(f"{folder.resolve()} is not initialised. Start with `overnight init SPEC`.")
         return workspace
 
     @classmethod
     def of(cls, git: Git, flags: Mapping[str, Any]) -> Self | None:
-        """None if the repository is not initialised."""
-        settings = load(local := checked_out_settings(git), flags)
+        """Find the work branch and its settings. Return None if the repository is not initialised."""
+        local = checked_out_settings(git)
+        settings = load(local, flags)
         current = checked_out(git)
         named = settings.branch or remembered_branch(git)
         for name, base in ((named, settings.base), (WORK_BRANCH, None), (current, None)):
-            branch = name and current_name(git, name)
-            tip = branch and _landed(git, branch, base)
-            if branch and tip and Snapshot.at(git, tip).initialised:
-                if branch != current or not local:
-                    stored = load(git.blobs([f"{tip}:{SETTINGS}"])[0], flags)
-                    # A file that the person wrote before `init` doesn't know the base yet.
-                    base = settings.base or stored.base
-                    settings = settings.model_copy(update={"base": base}) if local else stored
-                if settings.base:
-                    settings = settings.model_copy(update={"base": current_name(git, settings.base)})
-                return cls(git, settings, branch)
+            branch = current_name(git, name) if name else None
+            tip = _landed_commit(git, branch, base) if branch else None
+            if not branch or not tip or not Snapshot.at(git, tip).initialised:
+                continue
+            if branch != current or not local:
+                stored = load(git.blobs([f"{tip}:{SETTINGS}"])[0], flags)
+                if local:
+                    # A file that the user wrote before `init` does not name the base yet.
+                    settings = settings.model_copy(update={"base": settings.base or stored.base})
+                else:
+                    settings = stored
+            if settings.base:
+                settings = settings.model_copy(update={"base": current_name(git, settings.base)})
+            return cls(git, settings, branch)
+        # A clone in CI may have no branch at all, only a checked-out commit.
         if local and named and (head := git.resolve("HEAD")) and Snapshot.at(git, head).initialised:
             return cls(git, settings, named)
         return None
 
     def tip(self) -> Snapshot:
-        """The newest landed commit. A clone that has no branch at all, as in CI, has it checked out."""
-        commit = _landed(self.git, self.branch, self.settings.base)
+        """Return the newest landed commit. In a clone without branches, that is the checked-out one."""
+        commit = _landed_commit(self.git, self.branch, self.settings.base)
         return Snapshot.at(self.git, commit or self.git("rev-parse", "HEAD"))
 
     def uncommitted(self, path: str) -> str | None:
-        """A warning, if the person has changed this file and not committed it."""
+        """Return a warning if the user has changed this file and not committed it."""
         changed = self.git.ask("--no-optional-locks", "diff", "--name-only", "HEAD", "--", path)
         return f"Uncommitted changes to {path} don't count. Commit them to be heard." if changed else None
 
 
-def _landed(git: Git, branch: str, base: str | None) -> str | None:
-    """A work branch that was deleted starts again from its base, unless that would lose landed work."""
+def _landed_commit(git: Git, branch: str, base: str | None) -> str | None:
+    """Return the work branch's newest commit, including commits that wait to be delivered to it.
+
+    A deleted work branch starts again from its base, unless that would lose landed work.
+    """
     refs = refs_of(git, branch)
     if refs.local:
         return refs.pending.commit if refs.pending else refs.local
-    start = base and base_commit(git, base)
+    start = base_commit(git, base) if base else None
     if backup := refs.backup:
-        merged = start and has_all_work(Snapshot.at(git, backup), start)
+        merged = start is not None and has_all_work(Snapshot.at(git, backup), start)
         if not merged and (not refs.remote or git.contains(backup, refs.remote)):
             return refs.pending.commit if refs.pending else backup
     return tip_of(git, branch) or start
@@ -82,6 +91,6 @@ def checked_out_settings(git: Git) -> bytes | None:
 
 
 def remembered_branch(git: Git) -> str | None:
-    """The branch that `init` chose, for when the checkout doesn't hold the settings."""
+    """Return the branch that `init` chose. It is needed when the checkout lacks the settings file."""
     path = git.state / "branch"
     return path.read_text("utf-8").strip() if path.is_file() else None

@@ -30,20 +30,21 @@ def doctor(
 
     It spends no money, and works outside a project too. Example: `overnight doctor --model ollama:qwen3`
     """
-    from overnight.doctor import Finding, examine
+    from overnight.doctor import Diagnosis, diagnose
     from repository.text import plain
 
-    async def collect() -> list[Finding]:
-        findings = []
-        async for each in examine(folder, {"model": model, "base_url": base_url, "sandbox": sandbox}):
-            findings.append(each)
+    async def collect() -> list[Diagnosis]:
+        diagnoses = []
+        async for each in diagnose(folder, {"model": model, "base_url": base_url, "sandbox": sandbox}):
+            diagnoses.append(each)
             if not as_json:
                 rows = plain(f"{each.found}\nMend: {each.mend}" if each.mend else each.found).split("\n")
                 print(f"{each.status:<8}{each.check:<10}{INDENT.join(rows)}", flush=True)
-        return findings
+        return diagnoses
 
-    findings = run_async(collect())
-    failed = [each.check for each in findings if each.status == "failed"]
+    diagnoses = run_async(collect())
+    failed = [each.check for each in diagnoses if each.status == "failed"]
     if as_json:
-        print_json({"ok": not failed, "checks": [each._asdict() for each in findings]})
-    raise typer.Exit(BAD_INPUT if "settings" in failed else NEEDS_A_PERSON if failed else 0)
+        print_json({"ok": not failed, "checks": [each._asdict() for each in diagnoses]})
+    if failed:
+        raise typer.Exit(BAD_INPUT if "settings" in failed else NEEDS_A_PERSON)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from overnight.commands.shared import HERE, AsJson, BaseUrl, Folder, ModelName, SandboxName, run_async
-from overnight.exits import FOUND_FAULT, NEEDS_A_PERSON
+from overnight.exits import CHECK_FAILED, NEEDS_A_PERSON
+from repository import text
 from repository.errors import BadInput
-from repository.text import plain as harmless
 
 commands = typer.Typer()
 
@@ -44,7 +44,9 @@ def evaluate(
     predict: Annotated[
         list[str] | None, typer.Option(metavar="TASK", help="A task that the change should fix. Repeatable.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where trials are kept.")] = Path("overnight-eval"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where trials are location.")] = Path(
+        "overnight-eval"
+    ),
     as_json: AsJson = False,
     folder: Folder = HERE,
     model: ModelName = None,
@@ -67,7 +69,7 @@ def evaluate(
     from overnight.evaluation.wording import describe
     from overnight.reports.live import warn
 
-    asked = Request(
+    request = Request(
         tasks=find_tasks(tasks or [], folder),
         axes=parse_axes(vary or []),
         plain=bool(vary) if plain is None else plain,
@@ -76,12 +78,12 @@ def evaluate(
         budget_usd=budget,
         flags={"model": model, "base_url": base_url, "sandbox": sandbox, "jobs": jobs},
         out=folder / out,
-        against=against and folder / against,
+        against=folder / against if against else None,
         predicted=predict or [],
     )
-    result = run_async(evaluate(asked, warn))
-    kept = f"Each trial's repository and traces, and result.json, are in {asked.out}."
-    print(result.model_dump_json(indent=2) if as_json else harmless(f"{describe(result)}\n{kept}"))
+    result = run_async(evaluate(request, warn))
+    location = f"Each trial's repository and traces, and result.json, are in {request.out}."
+    print(result.model_dump_json(indent=2) if as_json else text.plain(f"{describe(result)}\n{location}"))
     if result.against and result.against.regression:
-        raise typer.Exit(FOUND_FAULT)
+        raise typer.Exit(CHECK_FAILED)
     raise typer.Exit(NEEDS_A_PERSON if result.unscored else 0)

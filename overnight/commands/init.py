@@ -43,16 +43,16 @@ def init(
         raise BadInput("Give a spec: a file, as in `overnight init spec.md`, or a sentence in quotes.")
     flags = {"model": model, "base_url": base_url, "sandbox": sandbox}
     with Live() as live:
-        made = run_async(bootstrap(folder, text, file, imported, flags, live, imported_from=source))
-    if isinstance(made, PlanningFailure):
-        live.say(f"{made.reason}\nNothing was initialised.")
+        result = run_async(bootstrap(folder, text, file, imported, flags, live, imported_from=source))
+    if isinstance(result, PlanningFailure):
+        live.say(f"{result.reason}\nNothing was initialised.")
         raise typer.Exit(NEEDS_A_PERSON)
-    if (baseline := Baseline.load(made.git.state)) and baseline.text():
+    if (baseline := Baseline.load(result.git.state)) and baseline.text():
         live.say(baseline.text())
-    source_of_spec = file if file and file.is_file() else made.layout.spec
+    spec_path = file if file and file.is_file() else result.layout.spec
     live.say(
-        f"The list is {made.layout.features}, on {remembered_branch(made.git)}. "
-        f"Features: {len(made.features)}.\n"
-        f"To change the spec, edit {source_of_spec}, and run `overnight replan`.\n"
+        f"The list is {result.layout.features}, on {remembered_branch(result.git)}. "
+        f"Features: {len(result.features)}.\n"
+        f"To change the spec, edit {spec_path}, and run `overnight replan`.\n"
         "Read the list. Then build with `overnight run`, or nightly with `overnight schedule add --at 01:00`."
     )

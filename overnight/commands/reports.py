@@ -1,6 +1,5 @@
 """`overnight status`, `show`, `report` and `watch`."""
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +8,10 @@ import typer
 from overnight.commands.shared import HERE, AsJson, Folder, print_json
 from overnight.exits import BAD_INPUT
 from repository.errors import BadInput, InfrastructureError
+from repository.text import plain
 
 if TYPE_CHECKING:
-    from overnight.reports.report_data import ReportData
+    from overnight.reports.data import ReportData
 
 commands = typer.Typer()
 
@@ -22,20 +22,18 @@ def status(folder: Folder = HERE, as_json: AsJson = False) -> None:
 
     Example: `overnight status --json | jq .needs`
     """
+    from overnight.reports.status import print_status, project_status
+
     data = _open(folder)
-    from overnight.reports.status import status
-
     if as_json:
-        print_json(status(data).model_dump(mode="json"))
+        print_json(project_status(data).model_dump(mode="json"))
     else:
-        from overnight.reports.status_view import print_status
-
-        print_status(status(data))
+        print_status(project_status(data))
     raise typer.Exit(BAD_INPUT if data.damaged else 0)
 
 
 def feature_ids(ctx: typer.Context, incomplete: str) -> list[str]:
-    """For shell completion, which has nowhere to show an error."""
+    """List the ids for shell completion. Errors are ignored, since a shell has nowhere to show them."""
     try:
         features = _open(Path(ctx.params.get("folder") or HERE)).features
     except (BadInput, InfrastructureError):
@@ -56,14 +54,16 @@ def show(
 
     Example: `overnight show F003 --trace`
     """
-    from overnight.reports.detail import detail
-    from overnight.reports.detail_view import print_detail
+    from overnight.reports.show import feature_detail, print_detail
 
     data = _open(folder)
     if data.damaged and id.strip().lower() not in map(str.lower, data.features):
         raise BadInput(data.problems[0])
-    found = detail(data, id, traced=trace)
-    print_json(found.model_dump(mode="json")) if as_json else print_detail(found)
+    detail = feature_detail(data, id, with_trace=trace)
+    if as_json:
+        print_json(detail.model_dump(mode="json"))
+    else:
+        print_detail(detail)
     raise typer.Exit(BAD_INPUT if data.damaged else 0)
 
 
@@ -80,27 +80,17 @@ def report(
 
     Example: `overnight report --out morning.html`
     """
-    from overnight.reports.report import report
-    from repository.text import plain
+    from overnight.reports.page import render_page
+    from overnight.reports.report import build_report
 
     data = _open(folder)
-    found = report(data)
+    content = build_report(data)
     if out or not as_json:
-        from overnight.reports.page import page
-
-        html = page(data, found)
-        try:
-            if out and out.is_file() and not _may_replace(out):
-                raise BadInput(f"{out} exists, and is not a report of Overnight's. Name another file.")
-            out = out or data.git.state / "report.html"
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(html, "utf-8")
-        except OSError as error:
-            raise BadInput(f"The report can't be written to {out}: {error.strerror}.") from None
+        out = _write_page(render_page(data, content), out, default=data.git.state / "report.html")
         if not as_json:
             print(plain("\n".join([*data.problems, f"Wrote the report: {out.resolve().as_uri()}"])))
     if as_json:
-        print_json(found.model_dump(mode="json"))
+        print_json(content.model_dump(mode="json"))
     raise typer.Exit(BAD_INPUT if data.damaged else 0)
 
 
@@ -118,7 +108,22 @@ def watch(folder: Folder = HERE, as_json: AsJson = False) -> None:
     # An `init` that is under way can be watched too, though nothing is initialised yet.
     git = Git.find(folder)
     state = git.state if git and is_running(git.state) else Workspace.open(folder).git.state
-    watch.watch_json(state) if as_json else watch.watch(state)
+    if as_json:
+        watch.watch_json(state)
+    else:
+        watch.watch(state)
+
+
+def _write_page(html: str, out: Path | None, default: Path) -> Path:
+    path = out or default
+    try:
+        if out and out.is_file() and not _may_replace(out):
+            raise BadInput(f"{out} exists, and is not a report of Overnight's. Name another file.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(html, "utf-8")
+    except OSError as error:
+        raise BadInput(f"The report can't be written to {path}: {error.strerror}.") from None
+    return path
 
 
 def _may_replace(path: Path) -> bool:
@@ -129,9 +134,7 @@ def _may_replace(path: Path) -> bool:
 
 
 def _open(folder: Path) -> "ReportData":
-    # A view keeps all that it reads and then exits, so collecting garbage only costs time.
-    gc.disable()
-    from overnight.reports.report_data import ReportData
+    from overnight.reports.data import ReportData
     from overnight.workspace import Workspace
 
     return ReportData(Workspace.open(folder))

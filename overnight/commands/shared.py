@@ -1,16 +1,20 @@
 """The options that several commands take, and the way they run a coroutine and print JSON."""
 
+import asyncio
 import json
+import signal
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from harness.providers.endpoints import model_name_forms
 from overnight.exits import INTERRUPTED
 
 T = TypeVar("T")
 HERE = Path()
+MODEL_NAME_FORMS = ", ".join(f"`{form}`" for form in model_name_forms())
 
 Folder = Annotated[Path, typer.Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON.")]
@@ -18,7 +22,7 @@ Dollars = Annotated[float | None, typer.Option(metavar="USD", help="Spend at mos
 Until = Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", metavar="NAME", help="`anthropic:ID`, `openai:ID`, `chat:ID` or `ollama:ID`."),
+    typer.Option("--model", metavar="NAME", help=f"One of {MODEL_NAME_FORMS}."),
 ]
 BaseUrl = Annotated[str | None, typer.Option("--base-url", metavar="URL", help="The model's endpoint.")]
 SandboxName = Annotated[
@@ -34,11 +38,9 @@ def print_json(data: object) -> None:
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C, SIGTERM and a closed terminal all cancel the work, so that it cleans up after itself."""
-    import asyncio
-    import signal
+    """Run a coroutine. Ctrl-C, SIGTERM and a closed terminal cancel it, so that it can clean up."""
 
-    async def guarded() -> T:
+    async def cancel_on_signals() -> T:
         task = asyncio.ensure_future(work)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             # Under nohup, a closed terminal is to be ignored.
@@ -47,6 +49,6 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         return await task
 
     try:
-        return asyncio.run(guarded())
+        return asyncio.run(cancel_on_signals())
     except asyncio.CancelledError:
         raise typer.Exit(INTERRUPTED) from None

@@ -35,7 +35,7 @@ def add(
     """
     from overnight.steer import changes
 
-    branch = _branch(folder)
+    branch = _open_branch(folder)
     branch.secrets.refuse("The sentence", sentence)
     _record(branch, lambda tip: changes.add(tip, sentence, chore=chore, after=after or ()))
 
@@ -48,7 +48,7 @@ def drop(id: Id, folder: Folder = HERE) -> None:
     """
     from overnight.steer import changes
 
-    _record(_branch(folder), lambda tip: changes.drop(tip, id))
+    _record(_open_branch(folder), lambda tip: changes.drop(tip, id))
 
 
 @commands.command()
@@ -59,7 +59,7 @@ def retry(id: Id, folder: Folder = HERE) -> None:
     """
     from overnight.steer import changes
 
-    _record(_branch(folder), lambda tip: changes.retry(tip, id))
+    _record(_open_branch(folder), lambda tip: changes.retry(tip, id))
 
 
 @commands.command()
@@ -74,7 +74,7 @@ def answer(
     """
     from overnight.steer import changes
 
-    branch = _branch(folder)
+    branch = _open_branch(folder)
     branch.secrets.refuse("Your answer", text)
     _record(branch, lambda tip: changes.answer(tip, id, text))
 
@@ -96,16 +96,20 @@ def replan(
     """
     from initializer.rounds import PlanningFailure
     from overnight.reports.live import Live
-    from overnight.spec_source import Edit, edits, read_spec_file, refuse_secrets, the_edit
+    from overnight.spec_source import Edit, find_edits, read_spec_file, refuse_secrets, single_edit
     from overnight.steer.replanning import apply, forget, propose, with_spec
     from overnight.wiring import known_secrets, open_branch
     from overnight.workspace import Workspace
 
     workspace = Workspace.open(folder, {"model": model, "base_url": base_url, "sandbox": sandbox})
     tip = workspace.tip()
-    if spec:
-        spec = folder / spec if not spec.exists() and (folder / spec).exists() else spec
-    edit = Edit(spec.resolve(), read_spec_file(spec)) if spec else the_edit(workspace, edits(workspace, tip))
+    if spec and not spec.exists() and (folder / spec).exists():
+        spec = folder / spec
+    edit = (
+        Edit(spec.resolve(), read_spec_file(spec))
+        if spec
+        else single_edit(workspace, find_edits(workspace, tip))
+    )
     secrets = known_secrets(workspace.git, workspace.settings)
     if edit:
         refuse_secrets(secrets, edit.text, edit.path)
@@ -132,10 +136,10 @@ def replan(
         live.say("Nothing was changed.")
         return
     apply(workspace, branch, tip, proposal, edit)
-    _tell(branch, "The list is up to date. `overnight run` builds what is open.")
+    _print_result(branch, "The list is up to date. `overnight run` builds what is open.")
 
 
-def _branch(folder: Path) -> "Branch":
+def _open_branch(folder: Path) -> "Branch":
     from overnight.wiring import open_branch
     from overnight.workspace import Workspace
 
@@ -146,10 +150,10 @@ def _record(branch: "Branch", decide: "Callable[[Snapshot], Change]") -> None:
     from overnight.steer.changes import record
 
     change = record(branch, decide)
-    _tell(branch, f"{line(change.subject)}\n{change.body}")
+    _print_result(branch, f"{line(change.subject)}\n{change.body}")
 
 
-def _tell(branch: "Branch", text: str) -> None:
+def _print_result(branch: "Branch", text: str) -> None:
     print(plain(text))
     if pending := branch.waiting:
         print(f"It counts already, but waits on {pending} until a run can bring it to {branch.name}.")

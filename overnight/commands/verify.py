@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from overnight.commands.shared import HERE, AsJson, Folder, SandboxName, print_json, run_async
-from overnight.exits import FOUND_FAULT
+from overnight.exits import CHECK_FAILED
 
 commands = typer.Typer()
 
@@ -23,10 +23,13 @@ def verify(
 
     Exits 1 if one does not hold, so it is fit for CI. Example: `overnight verify --json`
     """
-    from overnight.verification import verification
+    from overnight.verification import verify_commit
     from overnight.workspace import Workspace
     from repository.text import plain
 
-    found = run_async(verification(Workspace.open(folder, {"sandbox": sandbox}), revision))
-    print_json(found.model_dump()) if as_json else print(plain(found.text()))
-    raise typer.Exit(0 if found.ok else FOUND_FAULT)
+    result = run_async(verify_commit(Workspace.open(folder, {"sandbox": sandbox}), revision))
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        print(plain(result.text()))
+    raise typer.Exit(0 if result.ok else CHECK_FAILED)

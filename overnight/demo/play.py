@@ -1,4 +1,4 @@
-"""Playing the recording through the real `init` and `run`.
+"""Plays a recording through the real `init` and `run`.
 
 The replies in `replies.json` are model-written. The model was asked for one slip, so that a red gate is seen.
 """
@@ -17,17 +17,18 @@ from overnight.run.night import run_night
 from overnight.scheduler.scheduler import Scope
 from overnight.workspace import Workspace
 from repository.errors import BadInput
+from repository.threads import in_thread
 from sandbox import bubblewrap
 
 HERE = Path(__file__).parent
 
 
 async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[int, str]:
-    """The exit status, and the closing words."""
+    """Run the demo, and return its exit status and its closing message."""
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is not an empty folder. Name a new one, or none.")
     folder = (folder or Path(tempfile.mkdtemp(prefix="overnight-demo-"), "tab")).resolve()
-    # Docker would have to download an image.
+    # Docker is not chosen by default, because it would have to download an image.
     sandbox = sandbox or ("worktree" if bubblewrap.obstacle() else "bubblewrap")
     flags = {"replay": HERE / "replies.json", "sandbox": sandbox, "jobs": 1}
     os.environ["PATH"] = os.pathsep.join(
@@ -40,15 +41,16 @@ async def play(folder: Path | None, sandbox: str | None, live: Live) -> tuple[in
         live.say(
             "Its commands run unconfined, in a disposable worktree. A real run needs bubblewrap or Docker."
         )
-    made = await bootstrap(folder, (HERE / "spec.md").read_text("utf-8"), None, [], flags, live)
-    if isinstance(made, PlanningFailure):
-        return INTERNAL_ERROR, made.reason
-    summary = await run_night(Workspace.open(folder, flags), Scope(), None, live)
+    result = await bootstrap(folder, (HERE / "spec.md").read_text("utf-8"), None, [], flags, live)
+    if isinstance(result, PlanningFailure):
+        return INTERNAL_ERROR, result.reason
+    workspace = await in_thread(Workspace.open, folder, flags)
+    summary = await run_night(workspace, Scope(), None, live)
     if summary.status:
         return summary.status, summary.text()
     there = shlex.quote(str(folder))
-    unconfined = " --sandbox worktree" * (sandbox == "worktree")
-    log = made.git("log", "--format=%h %s%n%w(0,8,8)%b")
+    unconfined = " --sandbox worktree" if sandbox == "worktree" else ""
+    log = await in_thread(workspace.git, "log", "--format=%h %s%n%w(0,8,8)%b")
     return 0, "\n".join(
         [
             f"\n$ git log\n{log}\n",

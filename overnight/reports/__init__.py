@@ -1,1 +1,1 @@
-"""The morning after: `status`, `show`, `report` and `watch`. Nothing here changes a repository."""
+"""The views: `status`, `show`, `report`, `watch` and a run's live output. None changes a repository."""

@@ -1,8 +1,12 @@
-"""The report as one HTML page, which loads nothing and runs no script but its own."""
+"""Renders the report as one HTML page, which loads nothing and runs no script but its own."""
 
 import base64
+import graphlib
+import math
+import re
 import secrets
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,20 +15,24 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
-from overnight import format as words
-from overnight.reports import phrases
-from overnight.reports.graph import places
-from overnight.reports.history import diffs
-from overnight.reports.report import Report
-from overnight.reports.report_data import ReportData
+from overnight import format
+from overnight.reports.data import ReportData, sessions_of
+from overnight.reports.report import ProjectReport
+from repository.features import Feature
+from repository.git import decode
+from repository.layout import FOLDERS
+from repository.snapshot import Snapshot
 from repository.text import clip, line, plain
 
 ASSETS = Path(__file__).with_name("assets")
-DIFF_CHARACTERS, ALL_DIFFS_CHARACTERS = 60_000, 12_000_000
-PICTURES_EACH, ALL_PICTURES_BYTES = 3, 12_000_000
+MAX_DIFF_CHARACTERS, MAX_TOTAL_DIFF_CHARACTERS = 60_000, 12_000_000
+MAX_PICTURES_PER_FEATURE, MAX_TOTAL_PICTURE_BYTES = 3, 12_000_000
+GENERATED_FILE_DIFF = re.compile(
+    r"(\ndiff --git .*(?:\.lock|-lock\.json|-lock\.yaml|/go\.sum|\.min\.js))(?:\n(?!diff --git ).*)+"
+)
 
 
-def page(data: ReportData, report: Report) -> str:
+def render_page(data: ReportData, report: ProjectReport) -> str:
     environment = Environment(
         loader=FileSystemLoader(ASSETS),
         autoescape=True,
@@ -32,16 +40,16 @@ def page(data: ReportData, report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    nonce, outliers = secrets.token_hex(16), defaultdict(list)
+    nonce = secrets.token_hex(16)
+    outliers = defaultdict(list)
     for outlier in report.measures.outliers:
         outliers[outlier.id].append(outlier)
     html = environment.get_template("page.html").render(
         dict(report),
-        words=words,
-        phrases=phrases,
+        format=format,
         made=datetime.now(UTC),
         nonce=nonce,
-        names={story.id: story.name for story in report.features},
+        names={feature.id: feature.name for feature in report.features},
         outliers=outliers,
         diffs=_diffs(data, report),
         pictures=_pictures(data, report),
@@ -49,49 +57,92 @@ def page(data: ReportData, report: Report) -> str:
         style=Markup((ASSETS / "page.css").read_text("utf-8")),
         script=Markup((ASSETS / "page.js").read_text("utf-8")),
     )
-    # The library goes in last: its source holds control characters that have to stay.
+    # Plotly is inserted last, because its source holds control characters that `plain` would remove.
     return plain(html).replace("<!-- charts -->", f'<script nonce="{nonce}">{get_plotlyjs()}</script>', 1)
 
 
-def _diffs(data: ReportData, report: Report) -> dict[str, str]:
-    landed = {c.commit: None for story in report.features for c in story.commits if "Feature" in c.trailers}
-    size = min(DIFF_CHARACTERS, ALL_DIFFS_CHARACTERS // (len(landed) or 1))
-    return {commit: clip(patch, size) for commit, patch in diffs(data.tip, list(landed)).items()}
+def _diffs(data: ReportData, report: ProjectReport) -> dict[str, str]:
+    """Return the patch of each commit that landed a feature, cut so that the page stays small."""
+    commits = (commit for feature in report.features for commit in feature.commits)
+    landed = list(dict.fromkeys(each.commit for each in commits if "Feature" in each.trailers))
+    size = min(MAX_DIFF_CHARACTERS, MAX_TOTAL_DIFF_CHARACTERS // max(len(landed), 1))
+    return {commit: clip(patch, size) for commit, patch in _patches(data.tip, landed).items()}
 
 
-def _pictures(data: ReportData, report: Report) -> dict[str, list[str]]:
-    """The last pictures that each feature's agents looked at, as data URLs. The newest get the room."""
-    owners = {session: story.id for story in report.features for session in story.sessions}
+def _patches(tip: Snapshot, commits: list[str]) -> dict[str, str]:
+    """Return each commit's patch, without Overnight's records or the text of generated and large files."""
+    records = (*FOLDERS, tip.layout.features, tip.layout.progress)
+    output = tip.git.output(
+        *("-c", "core.bigFileThreshold=256k", "diff-tree", "--stdin", "-r", "-p", "-M"),
+        *("--no-ext-diff", "--no-textconv", "--", *(f":!{path}" for path in records)),
+        input="".join(f"{commit}\n" for commit in commits).encode(),
+    )
+    # A line with only a commit id precedes each patch. The patch's own lines all have a prefix.
+    _, *parts = re.split(r"\n([0-9a-f]{40,64})(?=\n)", "\n" + decode(output))
+    return {
+        commit: GENERATED_FILE_DIFF.sub(r"\1", patch).strip("\n")
+        for commit, patch in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def _pictures(data: ReportData, report: ProjectReport) -> dict[str, list[str]]:
+    """Return the last pictures that each feature's agents saw, as data URLs. The newest are kept first."""
+    owners = {session: each.id for each in report.features for session in sessions_of(each.history)}
     folder = data.git.traces
     paths = [*folder.glob("*.png"), *folder.glob("*.jpeg")]
-    found: dict[str, list[str]] = defaultdict(list)
-    room = ALL_PICTURES_BYTES
+    pictures: dict[str, list[str]] = defaultdict(list)
+    bytes_left = MAX_TOTAL_PICTURE_BYTES
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
         id = owners.get(path.stem.rpartition("-")[0])
-        if id and len(found[id]) < PICTURES_EACH and path.stat().st_size <= room:
+        if id and len(pictures[id]) < MAX_PICTURES_PER_FEATURE and path.stat().st_size <= bytes_left:
             content = path.read_bytes()
-            room -= len(content)
-            found[id].insert(0, f"data:image/{path.suffix[1:]};base64,{base64.b64encode(content).decode()}")
-    return found
+            bytes_left -= len(content)
+            pictures[id].insert(
+                0, f"data:image/{path.suffix[1:]};base64,{base64.b64encode(content).decode()}"
+            )
+    return pictures
 
 
-def _chart_data(data: ReportData, report: Report) -> dict[str, Any]:
-    spots = places(data.features)
+def _chart_data(data: ReportData, report: ProjectReport) -> dict[str, Any]:
+    positions = graph_layout(data.features)
     costly = {outlier.id for outlier in report.measures.outliers if outlier.measure == "cost_usd"}
     return {
         "burnUp": [(point.at.timestamp(), point.passing) for point in report.burn_up],
         "phases": report.measures.cost_by_phase,
-        "lanes": [lane.model_dump() for lane in report.timeline],
+        "lanes": [row.model_dump() for row in report.timeline],
         "features": [
             {
-                "id": story.id,
-                "name": line(story.name, 80),
-                "state": story.state,
-                "needs": story.depends_on,
-                "place": spots[story.id],
-                "cost": story.cost_usd,
-                "outlier": story.id in costly,
+                "id": feature.id,
+                "name": line(feature.name, 80),
+                "state": feature.state,
+                "needs": feature.depends_on,
+                "place": positions[feature.id],
+                "cost": feature.cost_usd,
+                "outlier": feature.id in costly,
             }
-            for story in report.features
+            for feature in report.features
         ],
     }
+
+
+def graph_layout(features: Mapping[str, Feature]) -> dict[str, tuple[float, float]]:
+    """Give each feature a position in the graph, to the right of all that it depends on."""
+    needs = {id: feature.depends_on for id, feature in features.items()}
+    depth: dict[str, int] = {}
+    for id in graphlib.TopologicalSorter(needs).static_order():
+        depth[id] = max((depth[other] + 1 for other in needs[id]), default=0)
+    layers = defaultdict(list)
+    for id in features:
+        layers[depth[id]].append(id)
+    max_rows = max(8, round(math.sqrt(len(features))))
+    positions: dict[str, tuple[float, float]] = {}
+    x = 0
+    for _, layer in sorted(layers.items()):
+        # Each feature is placed near its dependencies, so that few lines cross.
+        layer.sort(key=lambda id: sum(positions[other][1] for other in needs[id]) / (len(needs[id]) or 1))
+        columns = math.ceil(len(layer) / max_rows)
+        rows = math.ceil(len(layer) / columns)
+        for number, id in enumerate(layer):
+            positions[id] = (x + number % columns, number // columns - (rows - 1) / 2)
+        x += columns + 1
+    return positions

@@ -1,24 +1,68 @@
-"""Following a run that another process started, by the files that it writes."""
+"""`overnight watch`: follows a run in another process, through the traces and the summary that it writes."""
 
 import json
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 
+from pydantic import ValidationError
 from watchdog.events import FileModifiedEvent, FileMovedEvent, FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
 
 from harness.trace import Event
-from overnight.locks import is_running
-from overnight.reports.live import Live, Outlet
-from overnight.reports.nights import latest_run
-from overnight.reports.running import Tail, start_of, traces_since
+from overnight.locks import is_running, run_lock_taken_at, wait_for_run_to_end
+from overnight.reports.data import latest_summary
+from overnight.reports.live import Live, RunProgress, SafeStdout, SessionActivity
 from overnight.summary import Summary
 from repository.text import line
 
-LOOK_SECONDS = 1.0
-"""A run that is killed writes nothing to say so."""
+FileChanges = SimpleQueue[Path | None]
+"""The path of each file that changes, and None when the run has ended."""
+
+
+class RunReader:
+    """Reads the files of the current run as they grow, and returns each event once."""
+
+    def __init__(self, state: Path) -> None:
+        self.state = state
+        self._offsets: dict[Path, int] = {}
+        self.started = run_lock_taken_at(state)
+        """When the run began. Earlier events belong to earlier runs."""
+
+    def summary(self) -> Summary | None:
+        """Return the run's summary. A run that is starting has none yet, and `init` never has one."""
+        return latest_summary(self.state, [], saved_since=self.started)
+
+    def traces(self) -> list[Path]:
+        """List the traces that the run has written to."""
+        paths = (self.state / "traces").glob("*.jsonl")
+        return sorted(path for path in paths if path.stat().st_mtime >= self.started)
+
+    def new_events(self, traces: Iterable[Path]) -> Iterator[Event]:
+        """Yield the events added since the last call. A half-written line waits for the next call."""
+        for path in traces:
+            with path.open("rb") as file:
+                file.seek(self._offsets.get(path, 0))
+                for row in file:
+                    if not row.endswith(b"\n"):
+                        break
+                    self._offsets[path] = self._offsets.get(path, 0) + len(row)
+                    try:
+                        event = Event.model_validate_json(row)
+                    except ValidationError:
+                        continue
+                    if event.at >= self.started:
+                        yield event
+
+
+def running_sessions(state: Path) -> list[SessionActivity]:
+    progress, reader = RunProgress(), RunReader(state)
+    for event in reader.new_events(reader.traces()):
+        progress.take(event)
+    return list(progress.sessions.values())
 
 
 def watch(state: Path) -> None:
@@ -26,74 +70,90 @@ def watch(state: Path) -> None:
     if not is_running(state):
         live.say("Nothing is running. `overnight status` says what the last run did.")
         return
-    told: set[tuple[str, int]] = set()
-    run = None
+    printed: set[tuple[str, int]] = set()
+    summary = None
     with live:
-        for turn, (events, run) in enumerate(follow(state)):
-            if not turn:
+        for number, (events, summary) in enumerate(follow(state)):
+            if number == 0:
                 live.say("Watching. Ctrl-C leaves the run alone.")
+            # The first events happened before the watch began. They fill the panel, but are not printed.
+            handle = live.board.take if number == 0 else live.event
             for event in events:
-                # What happened before the watch began fills the board, but is no news.
-                live.event(event) if turn else live.board.take(event)
-            if run:
-                live.count(run.passing, run.total)
-                live.board.started = run.started
-                for key, text in _results(run):
-                    if key not in told:
-                        told.add(key)
+                handle(event)
+            if summary:
+                live.count(summary.passing, summary.total)
+                live.board.started = summary.started
+                for key, text in _result_lines(summary):
+                    if key not in printed:
+                        printed.add(key)
                         live.say(text)
-            if not live.outlet.stream:
+            if not live.stdout.stream:
                 return
-    live.say(f"\n{run.text()}" if run and run.ended else "The run was cut off." if run else "It has ended.")
+    if summary is None:
+        live.say("It has ended.")
+    elif summary.ended:
+        live.say(f"\n{summary.text()}")
+    else:
+        live.say("The run was cut off.")
 
 
 def watch_json(state: Path) -> None:
-    """Each event since the run began, one on a line."""
-    outlet = Outlet()
-    for events, _ in follow(state) if is_running(state) else ():
-        outlet.write("".join(f"{json.dumps(event.model_dump(mode='json'))}\n" for event in events))
-        if not outlet.stream:
+    """Print each event since the run began, one on a line."""
+    if not is_running(state):
+        return
+    stdout = SafeStdout()
+    for events, _ in follow(state):
+        stdout.write("".join(f"{json.dumps(event.model_dump(mode='json'))}\n" for event in events))
+        if not stdout.stream:
             return
 
 
 def follow(state: Path) -> Iterator[tuple[list[Event], Summary | None]]:
-    """The new events and the run's record, at each change until the run has ended."""
-    tail = Tail(start_of(state, latest_run(state, [])))
-    with _changes(state) as changed:
-        while True:
-            running, run = is_running(state), latest_run(state, [])
-            events = [event for path in traces_since(state, tail.start) for event in tail.events(path)]
-            yield events, run if run and run.started >= tail.start else None
-            if not running:
-                return
-            changed.wait(LOOK_SECONDS)
-            changed.clear()
+    """Yield the new events and the summary: at once, after each change, and when the run has ended."""
+    reader = RunReader(state)
+    with _observe(state) as changes:
+        summary = reader.summary()
+        yield list(reader.new_events(reader.traces())), summary
+        while path := changes.get():
+            if path.suffix == ".jsonl":
+                yield list(reader.new_events([path])), summary
+            elif path.suffix == ".json":
+                summary = reader.summary()
+                yield [], summary
+    # The end of the run may be noticed before its last writes are.
+    yield list(reader.new_events(reader.traces())), reader.summary()
 
 
-def _results(run: Summary) -> Iterator[tuple[tuple[str, int], str]]:
-    for what, items in (("landed", run.landed), ("failed", run.failed), ("asks", run.questions)):
+def _result_lines(summary: Summary) -> Iterator[tuple[tuple[str, int], str]]:
+    """Yield a line for each result and notice, with a key that stays the same as the summary grows."""
+    for verb, items in (("landed", summary.landed), ("failed", summary.failed), ("asks", summary.questions)):
         for number, item in enumerate(items):
-            yield (what, number), line(f"{item.id} {what}: {item.name if what == 'landed' else item.text}")
-    for number, notice in enumerate(run.notices):
+            yield (verb, number), line(f"{item.id} {verb}: {item.name if verb == 'landed' else item.text}")
+    for number, notice in enumerate(summary.notices):
         yield ("notice", number), notice
 
 
 @contextmanager
-def _changes(state: Path) -> Iterator[threading.Event]:
-    changed = threading.Event()
+def _observe(state: Path) -> Iterator[FileChanges]:
+    changes: FileChanges = SimpleQueue()
 
     class Handler(FileSystemEventHandler):
         def on_any_event(self, event: FileSystemEvent) -> None:
-            changed.set()
+            changes.put(Path(os.fsdecode(event.dest_path or event.src_path)))
+
+    def report_end() -> None:
+        wait_for_run_to_end(state)
+        changes.put(None)
 
     observer = Observer()
-    # Not the whole of `state`, which holds every sandbox's checkout.
+    # The rest of `state` is not watched, because it holds every sandbox's checkout.
     for folder in (state / "traces", state / "runs"):
         folder.mkdir(exist_ok=True)
         observer.schedule(Handler(), str(folder), event_filter=[FileModifiedEvent, FileMovedEvent])
     observer.start()
+    threading.Thread(target=report_end, daemon=True).start()
     try:
-        yield changed
+        yield changes
     finally:
         observer.stop()
         observer.join()

@@ -1,1 +1,1 @@
-"""Starting a run each night, through the machine's own scheduler."""
+"""Starts a run each night, through the machine's own scheduler."""

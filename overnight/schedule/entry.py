@@ -1,31 +1,32 @@
-"""A repository's schedule, and the record of it that is kept beside the scheduler's own."""
+"""A repository's schedule. Overnight keeps its own record of it, whichever scheduler starts the run."""
 
 import hashlib
 import json
 import os
 import re
 import shlex
+import sys
 from dataclasses import asdict, dataclass
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Self
 
-from platformdirs import user_state_path
+from platformdirs import user_log_path, user_state_path
 
+from overnight.schedule.when import DAYS
 from repository.disk import save
-
-DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ScheduleEntry:
     root: str
+    """The repository's folder."""
     at: str
-    """HH:MM, by the local clock."""
+    """The local time of the start, as HH:MM."""
     days: list[int]
     """Monday is 0."""
     options: list[str]
-    """Those of `overnight run`."""
+    """The options for `overnight run`."""
     scheduler: str
 
     @classmethod
@@ -36,11 +37,11 @@ class Entry:
             return None
 
     def write(self) -> None:
-        save(record_of(Path(self.root)), json.dumps(asdict(self)))
+        save(record_path(Path(self.root)), json.dumps(asdict(self)))
 
     @property
     def name(self) -> str:
-        return name_of(Path(self.root))
+        return entry_name(Path(self.root))
 
     @property
     def clock(self) -> time:
@@ -51,35 +52,48 @@ class Entry:
         return ",".join(DAYS[day][:3].title() for day in self.days)
 
     @property
-    def words(self) -> str:
+    def description(self) -> str:
         days = "daily" if len(self.days) == len(DAYS) else f"on {self.day_names}"
         return f"{shlex.join(['overnight', 'run', *self.options])}, at {self.at} {days}"
 
-    def after(self, now: datetime) -> datetime:
-        """The next start."""
+    def command(self, subcommand: str = "start") -> list[str]:
+        """Return the command that the scheduler runs."""
+        return overnight_command("schedule", subcommand, "--at", self.at, "-C", self.root, *self.options)
+
+    def start_after(self, now: datetime) -> datetime:
         starts = (datetime.combine(now.date() + timedelta(days=ahead), self.clock) for ahead in range(8))
         return next(start for start in starts if start > now and start.weekday() in self.days)
 
-    def due(self) -> datetime:
-        """The next start from now, in local time with its offset."""
-        return self.after(datetime.now()).astimezone()
+    def next_start(self) -> datetime:
+        """Return the next start from now, in local time with its offset."""
+        return self.start_after(datetime.now()).astimezone()
 
 
 def next_run(root: Path) -> datetime | None:
-    """None if the repository has no schedule. Asking starts no process."""
-    entry = Entry.read(record_of(root.resolve()))
-    return entry.due() if entry else None
+    """Return when the next run starts, or None if the repository has no schedule."""
+    entry = ScheduleEntry.read(record_path(root.resolve()))
+    return entry.next_start() if entry else None
 
 
-def folder() -> Path:
+def overnight_command(*arguments: str) -> list[str]:
+    # With -P, Python imports nothing from the folder that it starts in.
+    return [sys.executable, "-P", "-m", "overnight", *arguments]
+
+
+def logs_folder(root: Path) -> Path:
+    """The logs are outside the repository, so that a run can log that its repository is gone."""
+    return user_log_path("overnight") / entry_name(root)
+
+
+def records_folder() -> Path:
     return user_state_path("overnight") / "schedules"
 
 
-def name_of(root: Path) -> str:
-    """What the scheduler calls this repository's entry. It needs no quoting anywhere."""
-    words = "-".join(re.findall("[a-z0-9]+", root.name.lower()))[:30].rstrip("-")
-    return "-".join(filter(None, ["overnight", words, hashlib.sha256(os.fsencode(root)).hexdigest()[:8]]))
+def entry_name(root: Path) -> str:
+    """Return the scheduler's name for this repository's entry. The name never needs quoting."""
+    slug = "-".join(re.findall("[a-z0-9]+", root.name.lower()))[:30].rstrip("-")
+    return "-".join(filter(None, ["overnight", slug, hashlib.sha256(os.fsencode(root)).hexdigest()[:8]]))
 
 
-def record_of(root: Path) -> Path:
-    return folder() / f"{name_of(root)}.json"
+def record_path(root: Path) -> Path:
+    return records_folder() / f"{entry_name(root)}.json"

@@ -1,14 +1,14 @@
-"""A GitHub Actions workflow. It is only ever printed."""
+"""Renders a schedule as a GitHub Actions workflow, which is printed and never installed."""
 
 import json
 import shlex
 from datetime import UTC, datetime, time, timedelta
 
-from overnight.schedule.cron import fields
-from overnight.schedule.entry import Entry
+from overnight.schedule.backends import cron_time
+from overnight.schedule.entry import ScheduleEntry
 from repository.errors import BadInput
 
-LONGEST = timedelta(minutes=330)
+MAX_RUN_TIME = timedelta(minutes=330)
 """GitHub ends a job after six hours, and what was not pushed by then is lost."""
 WORKFLOW = """# .github/workflows/overnight.yml
 name: Overnight
@@ -44,16 +44,18 @@ jobs:
 """
 
 
-def workflow(entry: Entry, until: time | None) -> str:
-    """GitHub starts jobs late, so the night is given as a length."""
-    local = entry.after(datetime.now())
+def workflow(entry: ScheduleEntry, until: time | None) -> str:
+    """GitHub starts jobs late, so the workflow limits how long the run takes instead of when it ends."""
+    local = entry.start_after(datetime.now())
     start = local.astimezone(UTC)
     days = [(day + (start.date() - local.date()).days) % 7 for day in entry.days]
-    length = (datetime.combine(local, until) - local) % timedelta(days=1) if until else LONGEST
-    minutes = min(length, LONGEST) // timedelta(minutes=1)
-    options = [*entry.options, *([] if {"--push", "--pr"} & set(entry.options) else ["--push"])]
+    length = (datetime.combine(local, until) - local) % timedelta(days=1) if until else MAX_RUN_TIME
+    minutes = min(length, MAX_RUN_TIME) // timedelta(minutes=1)
+    options = list(entry.options)
+    if "--push" not in options and "--pr" not in options:
+        options.append("--push")
     command = f"overnight run {shlex.join(options)} --until \"$(date -d '+{minutes} minutes' +%H:%M)\""
     if "${{" in command:
         raise BadInput("An option holds `${{`, which GitHub would take for an expression.")
-    text = WORKFLOW.replace("CRON", fields(start.hour, start.minute, days))
+    text = WORKFLOW.replace("CRON", cron_time(start.hour, start.minute, days))
     return text.replace("COMMAND", json.dumps(command, ensure_ascii=False))

@@ -1,80 +1,75 @@
-"""The command that a scheduler runs, and the variables that go with it. No key is among them."""
+"""Starts a scheduled run with its output in a log, and tries an entry out before it is installed."""
 
+import getpass
 import os
-import re
+import subprocess
 import sys
+import time
+from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
-from typing import NoReturn
 
-from overnight.schedule.entry import Entry
-from overnight.settings import load_valid
-from overnight.wiring import known_secrets
-from repository.errors import BadInput
+from overnight.schedule.entry import ScheduleEntry, logs_folder, overnight_command
+from overnight.schedule.when import parse_clock, too_late
+from repository.errors import BadInput, InfrastructureError
 
-CARRIED = re.compile(
-    r"HOME|LANG|XDG_(CONFIG|CACHE|STATE|DATA)_HOME|DOCKER_(HOST|CONTEXT)|OLLAMA_HOST|SSL_CERT_(FILE|DIR)"
-    r"|(ANTHROPIC|OPENAI)_BASE_URL|(?i:(https?|no)_proxy|npm_config_registry)|(REQUESTS|CURL)_CA_BUNDLE"
-    r"|NODE_EXTRA_CA_CERTS|GOPROXY|PIP_(CERT|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)"
-    r"|(ANTHROPIC|OPENAI)_(CUSTOM_HEADERS|(WORKSPACE|ORG|PROJECT)_ID)|LD_LIBRARY_PATH"
-    r"|(OVERNIGHT|TEMPORAL)_\w+",
-    re.ASCII,
-)
-START = re.compile(r"(?:\s|</?string>)+".join(["-m", "overnight", "schedule", "start", "--at"]))
-SECRET_NAME = re.compile(r"_KEY$|_TOKEN$|^OVERNIGHT_(NOTIFY|AFTER_RUN|MCP)|^TEMPORAL_(GRPC_META|.*_DATA$)")
-WORKSPACE_HEADER = re.compile(r"(?i) *anthropic-workspace-id *: *[\w-]+ *")
-"""Any other header may be a gateway's password."""
-SECRET_ADDRESS = re.compile(r"://[^/\s]*@|://\S*\?|^[^/\s]+:[^/\s]*@")
-"""An address with a password or a query, where tokens go."""
+LOG_RETENTION_DAYS = 30
+DRY_RUN_TIMEOUT_SECONDS = 300
 
 
-def command(entry: Entry, verb: str = "start") -> list[str]:
-    # -P keeps whatever folder it starts in out of Python's imports.
-    overnight = [sys.executable, "-P", "-m", "overnight"]
-    return [*overnight, "schedule", verb, "--at", entry.at, "-C", entry.root, *entry.options]
-
-
-def starts_overnight(text: str) -> bool:
-    """Whether this entry, in any scheduler's format, holds the command that Overnight writes."""
-    return bool(START.search(text))
-
-
-def is_own_file(path: Path) -> bool:
+def start(root: Path, at: str, until: str | None, options: list[str]) -> None:
+    """Replace this process with `overnight run`, whose output goes to today's log."""
+    now = datetime.now()
     try:
-        return starts_overnight(path.read_text(errors="replace"))
-    except OSError:
+        _log_to(logs_folder(root) / f"{now:%Y-%m-%d}.log")
+        os.write(1, f"== {now:%Y-%m-%d %H:%M:%S}\n".encode())
+    except OSError as error:
+        print(f"overnight: there is no log tonight: {error}", file=sys.stderr)
+    if until and too_late(parse_clock(at), parse_clock(until), now):
+        print(f"Skipped: the machine was not awake between {at} and {until}.")
+        return
+    os.execv(sys.executable, overnight_command("run", "-C", str(root), *options))
+
+
+def _log_to(path: Path) -> None:
+    """Send standard output and standard error to this file, and delete the logs that have expired."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for old in path.parent.glob("????-??-??.log"):
+        if _is_own_log(old) and old.stat().st_mtime < time.time() - LOG_RETENTION_DAYS * 86400:
+            old.unlink()
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    for stream in (1, 2):
+        os.dup2(log, stream)
+
+
+def _is_own_log(path: Path) -> bool:
+    """Each of Overnight's logs starts with the date that is also its name."""
+    heading = os.fsencode(f"== {path.stem} ")
+    if path.is_symlink() or not path.is_file():
         return False
+    with path.open("rb") as file:
+        return file.read(len(heading)) == heading
 
 
-def refuse_to_replace(path: Path) -> NoReturn:
-    raise BadInput(
-        f"{path} is in the way, and Overnight did not write it. Move it, and add the schedule again."
-    )
-
-
-def fits(word: str) -> bool:
-    """Whether an entry can hold it: a line break would end one."""
-    return not re.search("[\x00-\x1f\x7f\ud800-\udfff]", word)
-
-
-def holds_secret(text: str) -> bool:
-    return bool(SECRET_ADDRESS.search(text) or known_secrets(None, load_valid()).find("", text))
-
-
-def keys_in_shell() -> list[str]:
-    names = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OVERNIGHT_API_KEY")
-    return [name for name in names if os.environ.get(name)]
-
-
-def _may_be_secret(name: str, value: str) -> bool:
-    if name.endswith("_HEADERS") and not WORKSPACE_HEADER.fullmatch(value):
-        return True
-    return bool(SECRET_NAME.search(name)) or holds_secret(value)
-
-
-def variables() -> tuple[dict[str, str], list[str]]:
-    """What makes a run in this shell what it is, and the names that are left out for their secrets."""
-    folders = (folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.path.isdir(folder))
-    found = {name: value for name, value in sorted(os.environ.items()) if value and CARRIED.fullmatch(name)}
-    secret = [name for name, value in found.items() if _may_be_secret(name, value)]
-    carried = {name: value for name, value in found.items() if name not in secret}
-    return {"PATH": os.pathsep.join(dict.fromkeys(folders)), **carried}, secret
+def dry_run(entry: ScheduleEntry, variables: Mapping[str, str]) -> str:
+    """Run `schedule check` with only the variables that the scheduler will set, and return its output."""
+    environment = {"HOME": str(Path.home()), "LOGNAME": getpass.getuser(), "SHELL": "/bin/sh", **variables}
+    try:
+        done = subprocess.run(
+            entry.command("check"),
+            env=environment,
+            cwd="/",
+            input="",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=DRY_RUN_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise InfrastructureError(
+            f"No sandbox opened in {DRY_RUN_TIMEOUT_SECONDS} seconds. Try `overnight doctor`."
+        ) from None
+    if done.returncode:
+        reason = done.stderr.strip().removeprefix("overnight: ")
+        raise BadInput(f"Nothing was scheduled, since the run would fail: {reason}")
+    return done.stdout.strip()

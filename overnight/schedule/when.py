@@ -1,12 +1,12 @@
-"""Times and days, as people type them."""
+"""Parses times and days as people type them."""
 
 import re
 from datetime import datetime, time, timedelta
 
-from overnight.schedule.entry import DAYS
 from repository.errors import BadInput
 
-NAMED = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+NAMED_RANGES = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
 
 
 def parse_clock(text: str) -> time:
@@ -17,17 +17,17 @@ def parse_clock(text: str) -> time:
 
 
 def next_time(clock: time) -> float:
-    """When the local clock next shows this time."""
+    """Return the timestamp at which the local clock next shows this time."""
     now = datetime.now()
     today = datetime.combine(now.date(), clock)
     return (today if today > now else today + timedelta(days=1)).timestamp()
 
 
 def parse_days(text: str) -> list[int]:
-    """Names and ranges. A range may run over the end of the week, as in `fri-mon`."""
+    """Parse names and ranges into numbers, with Monday as 0. A range may wrap around, as in `fri-mon`."""
     days: set[int] = set()
     for part in re.split(r"[,\s]+", re.sub(r"\s*[-–]\s*", "-", text.lower()).strip(", \t")):
-        first, dash, last = NAMED.get(part, part).partition("-")
+        first, dash, last = NAMED_RANGES.get(part, part).partition("-")
         start, end = _day(first, text), _day(last if dash else first, text)
         days.update((start + ahead) % 7 for ahead in range((end - start) % 7 + 1))
     return sorted(days)
@@ -41,7 +41,7 @@ def _day(name: str, text: str) -> int:
 
 
 def too_late(at: time, until: time, now: datetime) -> bool:
-    """Whether `now` is outside the night, as when a machine that slept through it makes up for the start."""
+    """Whether `now` is outside the hours of the run. A machine that was asleep fires its timers late."""
     # A timer may fire a moment early.
     start = datetime.combine(now.date(), at) - timedelta(seconds=30)
     day = timedelta(days=1)

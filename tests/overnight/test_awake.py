@@ -8,6 +8,7 @@ import pytest
 from overnight import awake
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("denied", [False, True])
 def test_a_refusal_is_told_with_the_command_that_lifts_it(tmp_path, monkeypatch, denied):
     refuse = '[ "$3" = --what=sleep ] && echo "Failed to inhibit: Access denied" >&2 && exit 1'

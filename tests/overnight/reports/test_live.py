@@ -10,7 +10,7 @@ import pytest
 
 from harness.trace import Event
 from overnight.reports.live import Live
-from overnight.reports.running import Tail
+from overnight.reports.watch import RunReader
 from repository.text import plain
 from tests.overnight.reports.terminal import Terminal
 from tests.world import wait_for
@@ -78,7 +78,7 @@ def event(**fields):
     return Event(**{"kind": "gate", "span": "a", "session": "s", "feature": "F001", "at": 1, **fields})
 
 
-def test_news_waits_while_a_prompt_has_the_terminal(capsys):
+def test_log_lines_wait_while_a_prompt_has_the_terminal(capsys):
     with Live() as live:
         with live.paused():
             live.event(event(text="The gate is green."))
@@ -89,13 +89,10 @@ def test_news_waits_while_a_prompt_has_the_terminal(capsys):
 
 def test_a_trace_is_followed_whole_wherever_its_writes_are_cut(tmp_path):
     events = [event(text=text) for text in ("é", "two\nlines\u2028", "✓")]
-    content, path, tail = (
-        "".join(f"{e.model_dump_json()}\n" for e in events).encode(),
-        tmp_path / "t",
-        Tail(0),
-    )
+    content = "".join(f"{e.model_dump_json()}\n" for e in events).encode()
+    path, reader = tmp_path / "trace.jsonl", RunReader(tmp_path)
     seen = []
     for size in range(len(content) + 1):
         path.write_bytes(content[:size])
-        seen += tail.events(path)
+        seen += reader.new_events([path])
     assert seen == events

@@ -8,6 +8,8 @@ import pytest
 from tests.overnight.reports.conftest import MARKUP
 from tests.overnight.reports.past import Past
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def opened(browser, world, width=1200, scheme="light"):

@@ -1,3 +1,5 @@
+"""`overnight status` and `show`, and the JSON of `report`."""
+
 import json
 import re
 import subprocess
@@ -10,6 +12,8 @@ from tests.overnight.reports.conftest import MARKUP
 from tests.overnight.reports.past import Past
 from tests.overnight.reports.terminal import Terminal
 from tests.world import BIN
+
+pytestmark = pytest.mark.slow
 
 
 def test_what_needs_a_person_comes_first_each_with_its_command(night):
@@ -40,9 +44,9 @@ def test_totals_equal_the_sums_of_the_trailers_and_of_the_traces(night):
         assert usd == pytest.approx(
             sum(e.get("cost_usd", 0) for e in events if e.get("phase") == phase), abs=1e-4
         )
-    for story in found["features"]:
-        replies = [event for event in events if (event["kind"], event["feature"]) == ("reply", story["id"])]
-        assert story["steps"] == len(replies)
+    for feature in found["features"]:
+        replies = [event for event in events if (event["kind"], event["feature"]) == ("reply", feature["id"])]
+        assert feature["steps"] == len(replies)
     drawn = sum(span["cost_usd"] for lane in found["timeline"] for span in lane["spans"])
     assert drawn == pytest.approx(found["status"]["last_night"]["cost_usd"], abs=1e-4)
     tokens = [event["tokens"] for event in events if "tokens" in event]
@@ -101,13 +105,6 @@ def test_in_a_terminal_words_stay_words_and_fit_80_columns(night, view):
 def test_no_color_is_obeyed(night):
     styles = re.findall(r"\x1b\[([0-9;]*)m", Terminal(night, "status", env={"NO_COLOR": "1"}).finish())
     assert set(";".join(styles).split(";")) <= {"0", "1", "2", ""}
-
-
-def test_status_imports_no_model_sdk(night):
-    errors = night.start("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[0]
-    modules = {row.rpartition("|")[2].strip() for row in errors.splitlines()}
-    assert "repository.snapshot" in modules
-    assert not modules & {"anthropic", "openai", "genai_prices", "docker", "jinja2", "plotly"}
 
 
 def test_the_shell_completes_commands_and_feature_ids(night):

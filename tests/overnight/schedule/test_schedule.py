@@ -11,10 +11,10 @@ from datetime import datetime, timedelta
 import pytest
 import yaml
 
-from overnight.schedule import launch
-from overnight.schedule.cron import render
-from overnight.schedule.entry import DAYS, Entry, next_run
-from overnight.schedule.when import parse_clock, parse_days, too_late
+from overnight.schedule.backends import Cron
+from overnight.schedule.entry import ScheduleEntry, next_run
+from overnight.schedule.environment import scheduled_environment
+from overnight.schedule.when import DAYS, parse_clock, parse_days, too_late
 from repository.errors import BadInput
 from sandbox import bubblewrap
 from tests.components import need
@@ -168,11 +168,12 @@ def test_the_workflow_is_in_utc_and_pushes_before_github_s_limit(project):
     assert "dummy" not in printed
 
 
+@pytest.mark.slow
 def test_any_word_reaches_the_command_through_cron_and_the_shell():
     draws = random.Random(5)
     for _ in range(20):
         words = ["".join(draws.choices("a %\\'\"$`#;é*", k=draws.randint(0, 5))) for _ in range(8)]
-        command = render(Entry("/", "01:00", [0], words, "cron"), {}).partition(" -C / ")[2]
+        command = Cron().render(ScheduleEntry("/", "01:00", [0], words, "cron"), {}).partition(" -C / ")[2]
         assert command.count("%") == command.count("\\%") and "\\\\" not in command
         for given in (command, command.replace("\\%", "%")):
             done = subprocess.run(["sh", "-c", f"printf '%s\\n' {given}"], capture_output=True, text=True)
@@ -197,7 +198,7 @@ def test_a_start_is_too_late_only_outside_its_night():
 
 def test_a_workspace_header_is_carried_and_any_other_is_named_as_left_out(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "anthropic-workspace-id: wrkspc_01")
-    assert launch.variables()[0]["ANTHROPIC_CUSTOM_HEADERS"] == "anthropic-workspace-id: wrkspc_01"
+    assert scheduled_environment()[0]["ANTHROPIC_CUSTOM_HEADERS"] == "anthropic-workspace-id: wrkspc_01"
     monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-gateway: password")
-    carried, left_out = launch.variables()
+    carried, left_out = scheduled_environment()
     assert "ANTHROPIC_CUSTOM_HEADERS" in set(left_out) - set(carried)

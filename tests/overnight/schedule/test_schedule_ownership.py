@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from overnight.schedule.entry import name_of
+from overnight.schedule.entry import entry_name
 from tests.model_server import KEYS
 from tests.running import own_settings, program
 
@@ -31,7 +31,7 @@ def test_a_file_of_the_same_name_is_neither_replaced_nor_removed(scheduled, sche
     world = scheduled
     for name in ("systemctl", "launchctl"):
         program(world, name, "true")
-    path = world.home / PLACES[scheduler].format(name_of(world.repo))
+    path = world.home / PLACES[scheduler].format(entry_name(world.repo))
     add(world, scheduler)
     add(world, scheduler)
     path.write_text("My own backup job\n")
@@ -46,7 +46,7 @@ def test_crontab_lines_that_only_look_like_the_entry_stay(scheduled):
     program(world, "crontab", f'if [ "$1" = -l ]; then cat {table}; else cat > {table}; fi')
     table.touch()
     add(world, "cron")
-    theirs = f"# {table.read_text()}0 7 * * * overnight report # {name_of(world.repo)}\n"
+    theirs = f"# {table.read_text()}0 7 * * * overnight report # {entry_name(world.repo)}\n"
     table.write_text(theirs)
     add(world, "cron")
     assert table.read_text().count("\n") == 3
@@ -55,7 +55,7 @@ def test_crontab_lines_that_only_look_like_the_entry_stay(scheduled):
 
 
 def test_only_its_own_old_logs_are_deleted(world):
-    logs = world.home / ".local/state/overnight/log" / name_of(world.repo)
+    logs = world.home / ".local/state/overnight/log" / entry_name(world.repo)
     logs.mkdir(parents=True)
     theirs = {"notes.log": "== 2020-01-01 01:00:00\n", "2020-01-02.log": "My notes\n"}
     for name, text in (theirs | {"2020-01-01.log": "== 2020-01-01 01:00:00\n"}).items():
