@@ -12,6 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from repository.text import line
 
+logger = logging.getLogger(__name__)
+
 CAFFEINATE = ("caffeinate", "-i", "-s")
 INHIBIT = ("systemd-inhibit", "--who=Overnight", "--why=A run is under way")
 TIMEOUT_SECONDS = 30
@@ -33,7 +35,7 @@ def permission_advice() -> str:
 
 
 @contextmanager
-def awake(warn: Callable[[str], None] = logging.getLogger(__name__).warning) -> Iterator[None]:
+def awake(warn: Callable[[str], None] = logger.warning) -> Iterator[None]:
     """Keep the machine awake during the block. If it refuses, call `warn` and go on."""
     with ExitStack() as stack:
         if has_systemd():

@@ -20,16 +20,13 @@ from overnight.reports.data import ReportData, sessions_of
 from overnight.reports.report import ProjectReport
 from repository.features import Feature
 from repository.git import decode
-from repository.layout import FOLDERS
+from repository.layout import is_lock_file
 from repository.snapshot import Snapshot
 from repository.text import clip, line, plain
 
 ASSETS = Path(__file__).with_name("assets")
 MAX_DIFF_CHARACTERS, MAX_TOTAL_DIFF_CHARACTERS = 60_000, 12_000_000
 MAX_PICTURES_PER_FEATURE, MAX_TOTAL_PICTURE_BYTES = 3, 12_000_000
-GENERATED_FILE_DIFF = re.compile(
-    r"(\ndiff --git .*(?:\.lock|-lock\.json|-lock\.yaml|/go\.sum|\.min\.js))(?:\n(?!diff --git ).*)+"
-)
 
 
 def render_page(data: ReportData, report: ProjectReport) -> str:
@@ -71,18 +68,27 @@ def _diffs(data: ReportData, report: ProjectReport) -> dict[str, str]:
 
 def _patches(tip: Snapshot, commits: list[str]) -> dict[str, str]:
     """Return each commit's patch, without Overnight's records or the text of generated and large files."""
-    records = (*FOLDERS, tip.layout.features, tip.layout.progress)
     output = tip.git.output(
         *("-c", "core.bigFileThreshold=256k", "diff-tree", "--stdin", "-r", "-p", "-M"),
-        *("--no-ext-diff", "--no-textconv", "--", *(f":!{path}" for path in records)),
+        *("--no-ext-diff", "--no-textconv", "--", *(f":!{path}" for path in tip.layout.record_paths)),
         input="".join(f"{commit}\n" for commit in commits).encode(),
     )
     # A line with only a commit id precedes each patch. The patch's own lines all have a prefix.
     _, *parts = re.split(r"\n([0-9a-f]{40,64})(?=\n)", "\n" + decode(output))
     return {
-        commit: GENERATED_FILE_DIFF.sub(r"\1", patch).strip("\n")
+        commit: without_generated_text(patch).strip("\n")
         for commit, patch in zip(parts[::2], parts[1::2], strict=True)
     }
+
+
+def without_generated_text(patch: str) -> str:
+    """Keep only the heading of each lock file and minified script in a patch."""
+    kept = []
+    for file_diff in re.split(r"\n(?=diff --git )", patch):
+        heading = file_diff.partition("\n")[0]
+        path = heading.rpartition(" b/")[2]
+        kept.append(heading if is_lock_file(path) or path.endswith(".min.js") else file_diff)
+    return "\n".join(kept)
 
 
 def _pictures(data: ReportData, report: ProjectReport) -> dict[str, list[str]]:

@@ -96,7 +96,7 @@ def feature_reports(data: ReportData, features: Sequence[Feature]) -> list[Featu
 
     def read(path: str) -> str:
         # Reading by object id is quick, whereas git would search the whole folder for each path.
-        return decode(data.git.blobs([listing[path].id])[0] or b"") if path in listing else ""
+        return decode(data.git.blob(listing[path].id) or b"") if path in listing else ""
 
     def report(feature: Feature) -> FeatureReport:
         entries, proof = data.entries_by_feature[feature.id], data.tip.proofs.get(feature.id)
@@ -126,15 +126,14 @@ def feature_reports(data: ReportData, features: Sequence[Feature]) -> list[Featu
 
 def _commits_by_feature(tip: Snapshot) -> dict[str, list[FeatureCommit]]:
     """Find the commits that landed, attempted or amended each feature, oldest first."""
-    options = ("-z", "--reverse", "--format=%H%n%cI%n%s%n%(trailers:only,unfold)")
     by_feature = defaultdict(list)
-    for record in filter(None, tip.git("log", *options, tip.commit, "--").split("\0")):
-        commit, at, subject, *rows = record.split("\n")
-        trailers: dict[str, list[str]] = {}
-        for key, _, value in (row.partition(": ") for row in rows if row):
-            trailers.setdefault(key, []).append(value)
-        for id in {id for key in ("Feature", "Attempted", "Amends") for id in trailers.get(key, ())}:
-            by_feature[id].append(FeatureCommit(commit=commit, at=at, subject=subject, trailers=trailers))
+    for entry in tip.git.log("--reverse", tip.commit):
+        for id in {id for key in ("Feature", "Attempted", "Amends") for id in entry.trailer(key)}:
+            by_feature[id].append(
+                FeatureCommit(
+                    commit=entry.id, at=entry.committed_at, subject=entry.subject, trailers=entry.trailers
+                )
+            )
     return by_feature
 
 

@@ -2,7 +2,7 @@
 
 from harness.trace import Event
 from overnight.format import counted, dollars, duration
-from overnight.reports.page import graph_layout
+from overnight.reports.page import graph_layout, without_generated_text
 from overnight.reports.report import percentiles, phase_spans
 from repository.features import Feature
 
@@ -31,6 +31,11 @@ def test_a_feature_is_drawn_to_the_right_of_its_dependencies():
     features = {id: Feature(id=id, name=id, test_case="It works.", depends_on=graph[id]) for id in graph}
     positions = graph_layout(features)
     assert positions["F001"][0] < positions["F002"][0] < positions["F003"][0]
+
+
+def test_a_diff_names_generated_files_without_their_text():
+    lock, code = "diff --git a/web/yarn.lock b/web/yarn.lock", "diff --git a/a.py b/a.py\n+print()"
+    assert without_generated_text(f"{lock}\n+pinned\n{code}") == f"{lock}\n{code}"
 
 
 def test_numbers_are_formatted_for_people():
