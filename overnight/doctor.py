@@ -229,7 +229,7 @@ async def _check_setup(gate: Gate, tip: Snapshot) -> Diagnosis:
         if changed := await environment.box.changed():
             untrack = shlex.join(["git", "rm", "--cached", "--", *changed[:20]])
             mend = (
-                f"Run `bash {setup}` and commit the result. If they change in_use time, "
+                f"Run `bash {setup}` and commit the result. If they change every time, "
                 f"add them to .gitignore, run `{untrack}`, and commit."
             )
             return failed(f"{setup} changes tracked files.", "\n".join(changed), mend)
@@ -240,6 +240,6 @@ async def _check_setup(gate: Gate, tip: Snapshot) -> Diagnosis:
                 return failed(f"A failing test in {runner.pattern} is not reported.", run.output, mend)
         for command in checks.lint:
             if not (result := await environment.box.run(f"(\n{command}\n)", environment.left)).ok:
-                mend = "Mend what it reports, or take it out of `lint`: it would block in_use feature."
+                mend = "Mend what it reports, or take it out of `lint`: it would block every feature."
                 return failed(f"`{command}` fails.", result.output, mend)
     return Diagnosis("checks", "ok", f"{setup} works, and each runner can fail. The list has {count}.")

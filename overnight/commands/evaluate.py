@@ -44,9 +44,7 @@ def evaluate(
     predict: Annotated[
         list[str] | None, typer.Option(metavar="TASK", help="A task that the change should fix. Repeatable.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where trials are location.")] = Path(
-        "overnight-eval"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where trials are kept.")] = Path("overnight-eval"),
     as_json: AsJson = False,
     folder: Folder = HERE,
     model: ModelName = None,
