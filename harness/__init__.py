@@ -1,1 +1,1 @@
-"""The model loop. It knows no feature."""
+"""Runs agents: the model loop, providers, tools, hooks and budgets. It knows nothing about features."""

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from harness.backend import Agent, AgentConfig, BaseAgent, TurnResult
 from harness.context import PROMPTS, has_replies, is_full, working_state
-from harness.journal import Context
-from harness.messages import Conversation, Prompt, Reply, RequestFailure
-from harness.model import Model, RequestControl
+from harness.journal import ContextStart
+from harness.messages import Conversation, Model, Prompt, Reply, RequestControl, RequestFailure
 
 __all__ = ["Agent", "LoopAgent", "LoopBackend", "TurnResult"]
 
@@ -41,7 +40,7 @@ class LoopAgent(BaseAgent):
 
     async def work(self) -> TurnResult:
         while True:
-            reply = self.journal.pending
+            reply = self.journal.pending_reply
             if reply and reply.calls:
                 result = await self.run_tools()
             elif reply and reply.stop == "refusal":
@@ -61,7 +60,7 @@ class LoopAgent(BaseAgent):
             self._start_context()
         elif is_full(journal.conversation, self.model):
             return await self._compact()
-        elif not journal.turn.asked:
+        elif not journal.turn.prompt_sent:
             self.add_prompt(journal.turn.task.prompt)
         answer = await self._request(journal.conversation)
         if isinstance(answer, RequestFailure):
@@ -76,11 +75,11 @@ class LoopAgent(BaseAgent):
         seconds_worked = budget.spend.seconds
 
         def within_budget() -> bool:
-            return not (budget.run_budget.exhausted() or budget.reached_cap())
+            return not (budget.run_budget.exhausted() or budget.reached_cap(count_failures=True))
 
         def on_wait(reason: str, seconds: float) -> None:
-            budget.rewind(seconds_worked)
-            budget.excuse(seconds)
+            budget.rewind_clock(seconds_worked)
+            budget.exclude_wait(seconds)
             self.add_event("wait", text=reason, seconds=seconds, at=time.time())
 
         def charge(answer: Reply | RequestFailure) -> None:
@@ -92,7 +91,7 @@ class LoopAgent(BaseAgent):
         answer = await self.model.reply(conversation, RequestControl(until, within_budget, on_wait, charge))
         charge(answer)
         if isinstance(answer, RequestFailure):
-            budget.rewind(seconds_worked)
+            budget.rewind_clock(seconds_worked)
         return answer
 
     def _recover(self, failure: RequestFailure) -> TurnResult | None:
@@ -101,9 +100,9 @@ class LoopAgent(BaseAgent):
             return TurnResult(kind="fatal", text=failure.message)
         if reason := self.budget.run_budget.exhausted():
             return TurnResult(kind="paused", text=reason)
-        if cap := self.budget.reached_cap():
-            if self.budget.shares(steps=0)[cap] >= 1:
-                return TurnResult(kind="limit", text=f"The limit of {cap} was reached.")
+        if cap := self.budget.reached_cap(count_failures=False):
+            return TurnResult(kind="limit", text=f"The limit of {cap} was reached.")
+        if cap := self.budget.reached_cap(count_failures=True):
             # The cap was reached only because of the provider's failures, so no attempt is used up.
             text = f"Requests that failed were paid for, and used up the limit of {cap}. {failure.message}"
             return TurnResult(kind="fault", text=text)
@@ -152,7 +151,7 @@ class LoopAgent(BaseAgent):
         if previous and not summary:
             summary = previous.summary
         journal.add(
-            context=Context(model=self.model.name, summary=summary),
+            context=ContextStart(model=self.model.name, summary=summary),
             prompt=Prompt(blocks=blocks, effort=task.effort, shared=1 if briefing else 0),
         )
         if previous:

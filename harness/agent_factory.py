@@ -8,10 +8,9 @@ from pathlib import Path
 
 from harness.backend import Agent, AgentConfig
 from harness.budget import RunBudget, SessionBudget
-from harness.hooks.hook import Hook
+from harness.hooks.base import Hook
+from harness.hooks.configured import CommandHook, RuleHook
 from harness.hooks.loop_detector import LoopDetector
-from harness.hooks.rules import Rules
-from harness.hooks.team import TeamHook
 from harness.journal import read_records
 from harness.models import Models
 from harness.options import Extensions, Limits
@@ -75,7 +74,7 @@ class SessionAgents:
     @asynccontextmanager
     async def agent(
         self,
-        box: Sandbox,
+        sandbox: Sandbox,
         *,
         model: str | None = None,
         system: str,
@@ -89,12 +88,14 @@ class SessionAgents:
         An agent that is not an `author`, such as a reviewer, gets no tools to edit files or to install.
         """
         async with AsyncExitStack() as stack:
-            common = standard_tools(box, self.budget.limits) + await self._start_mcp_servers(box, stack)
+            common = standard_tools(sandbox, self.budget.limits) + await self._start_mcp_servers(
+                sandbox, stack
+            )
             wildcard_tools = {tool.name for tool in common if not tool.ends} | {"explore", "search"}
-            tool_hooks, stop_hooks = self._hooks(box, wildcard_tools)
+            tool_hooks, stop_hooks = self._hooks(sandbox, wildcard_tools)
             if self.extensions.explore:
                 explorer = self.models.backend(self.explore_model or model)
-                common.append(explore_tool(box, explorer, tool_hooks, self.budget, self.trace))
+                common.append(explore_tool(sandbox, explorer, tool_hooks, self.budget, self.trace))
             if not author:
                 common = [tool for tool in common if tool.name not in AUTHOR_TOOLS]
             config = AgentConfig(
@@ -120,11 +121,11 @@ class SessionAgents:
             return []
         if not find_spec("mcp"):
             raise BadInput("MCP servers need an extra. Install Overnight as `overnight[mcp]`.")
-        from harness.tools.mcp import Connection
+        from harness.tools.mcp import McpConnection
 
         tools: list[Tool] = []
         for name, server in self.extensions.mcp.items():
-            connection = Connection(name, server, sandbox, self.budget.limits.command_seconds)
+            connection = McpConnection(name, server, sandbox, self.budget.limits.command_seconds)
             tools += await stack.enter_async_context(connection.open())
         return tools
 
@@ -133,9 +134,9 @@ class SessionAgents:
         tool_hooks: list[Hook] = []
         stop_hooks: list[Hook] = []
         if self.extensions.rules:
-            tool_hooks.append(Rules(self.extensions.rules, sandbox.root, wildcard_tools))
+            tool_hooks.append(RuleHook(self.extensions.rules, sandbox.root, wildcard_tools))
         for options in self.extensions.hooks:
             hooks = stop_hooks if options.on == "stop" else tool_hooks
-            hooks.append(TeamHook(options, sandbox, wildcard_tools))
+            hooks.append(CommandHook(options, sandbox, wildcard_tools))
         tool_hooks.append(LoopDetector(sandbox))
         return tool_hooks, stop_hooks

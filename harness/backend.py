@@ -13,23 +13,23 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from harness.budget import SessionBudget
-from harness.hooks.hook import Advice, Hook
+from harness.hooks.base import Hook, HookResult
 from harness.hooks.reminders import Reminders
-from harness.journal import Journal, Setup, Task, TurnResult
+from harness.journal import Journal, Setup, TurnResult, TurnTask
 from harness.messages import Effort, Prompt, Reply, RequestFailure
-from harness.toolbox import Toolbox, Use
-from harness.tools.tool import NOT_RUN, Output, Tool
-from harness.trace import Kind, Trace
+from harness.toolbox import Toolbox, ToolExecution
+from harness.tools.tool import NOT_RUN, Tool, ToolOutput
+from harness.trace import EventKind, Trace
 from repository.errors import InfrastructureError
 
 __all__ = ["Agent", "AgentBackend", "AgentConfig", "BaseAgent", "TurnResult"]
 
-CUT_SHORT = Output(
+CUT_SHORT = ToolOutput(
     "This call was cut short, and was not repeated. It may have run in full, in part or not at all: "
     "check before you repeat it.",
     error=True,
 )
-NEW_SHELL = Advice(
+NEW_SHELL = HookResult(
     "warn", "Overnight was restarted. The shell is new: variables and background jobs are gone."
 )
 
@@ -89,7 +89,7 @@ class BaseAgent(ABC):
         self.toolbox = Toolbox(config.tools, [Reminders(self.budget), *config.hooks], self.redact)
         self.requested_model = model_name
         """The model that the next request goes to."""
-        self._shell_was_lost = bool(self.journal.done or self.journal.open_calls)
+        self._shell_was_lost = bool(self.journal.finished_calls or self.journal.open_calls)
         self._phase_span = self._reply_span = self.trace.session
 
     @property
@@ -108,17 +108,17 @@ class BaseAgent(ABC):
     async def turn(self, number: int, prompt: str, *, phase: str, effort: Effort) -> TurnResult:
         journal = self.journal
         has_begun = number == journal.turn.task.number
-        earlier = journal.endings.get(number)
+        earlier = journal.turn_results.get(number)
         if earlier and not (has_begun and earlier.resumable):
             return earlier
         self._close_open_calls()
         if not has_begun:
-            journal.add(task=Task(number=number, prompt=self.redact(prompt), phase=phase, effort=effort))
+            journal.add(task=TurnTask(number=number, prompt=self.redact(prompt), phase=phase, effort=effort))
         self._phase_span = self._reply_span = self.add_event(
             "phase", parent=self.trace.session, text=journal.turn.task.prompt, model=self.requested_model
         )
         try:
-            async with self.budget.working() as timeout:
+            async with self.budget.timed() as timeout:
                 result = await self.work()
         except TimeoutError:
             if not timeout.expired():
@@ -160,27 +160,27 @@ class BaseAgent(ABC):
     async def run_tools(self) -> TurnResult | None:
         """Run the last reply's calls and add their results to the journal. One of them may end the turn."""
         while calls := self.journal.open_calls:
-            uses = await self.toolbox.use(self.journal.turn, calls)
-            if result := self.toolbox.ending(uses):
-                skipped = [Use(call, NOT_RUN) for call in calls[len(uses) :]]
-                self._record_results(uses + skipped, result)
+            executions = await self.toolbox.run_next(self.journal.turn, calls)
+            if result := self.toolbox.turn_result(executions):
+                skipped = [ToolExecution(call, NOT_RUN) for call in calls[len(executions) :]]
+                self._record_results(executions + skipped, result)
                 return result
-            self._record_results(uses)
+            self._record_results(executions)
         return None
 
     async def finish(self, reply: Reply) -> TurnResult | None:
         """End the turn with this reply, unless a hook objects. Then its objection is the next prompt."""
         for hook in self.toolbox.hooks:
-            if advice := await hook.stop(self.journal.turn, reply):
-                self.add_event("note", text=advice.text)
-                if advice.action == "end":
-                    return TurnResult(kind="stuck", text=advice.text)
-                if advice.action == "block":
-                    self.add_prompt(f"[Overnight] {self.redact(advice.text)}")
+            if objection := await hook.stop(self.journal.turn, reply):
+                self.add_event("note", text=objection.text)
+                if objection.action == "end":
+                    return TurnResult(kind="stuck", text=objection.text)
+                if objection.action == "block":
+                    self.add_prompt(f"[Overnight] {self.redact(objection.text)}")
                     return None
         return TurnResult(kind="done", text=reply.text)
 
-    def add_event(self, kind: Kind, **fields: Any) -> str:
+    def add_event(self, kind: EventKind, **fields: Any) -> str:
         """Add an event to the trace, under the current phase, and return its span."""
         turn, context = self.journal.turn, self.journal.context
         defaults: dict[str, Any] = {
@@ -195,23 +195,25 @@ class BaseAgent(ABC):
     def _close_open_calls(self) -> None:
         """Give a result to each call that a crash or the time limit left without one."""
         if calls := self.journal.open_calls:
-            self._record_results([Use(calls[0], CUT_SHORT), *(Use(call, NOT_RUN) for call in calls[1:])])
+            self._record_results(
+                [ToolExecution(calls[0], CUT_SHORT), *(ToolExecution(call, NOT_RUN) for call in calls[1:])]
+            )
 
-    def _record_results(self, uses: list[Use], ending: TurnResult | None = None) -> None:
+    def _record_results(self, executions: list[ToolExecution], turn_result: TurnResult | None = None) -> None:
         if self._shell_was_lost:
-            uses[0].advice.append(NEW_SHELL)
+            executions[0].hook_results.append(NEW_SHELL)
             self._shell_was_lost = False
-        results = [use.result for use in uses]
+        results = [execution.result for execution in executions]
         for result in results:
             result.text = self.redact(result.text)
-        self.journal.add(results=results, ending=ending)
-        for use, result in zip(uses, results, strict=True):
+        self.journal.add(results=results, ending=turn_result)
+        for execution, result in zip(executions, results, strict=True):
             self.add_event(
                 "tool",
                 parent=self._reply_span,
-                call=use.call,
-                seconds=use.seconds,
+                call=execution.call,
+                seconds=execution.seconds,
                 result=result.text,
                 failed=result.error,
-                images=[self.trace.keep(result.image)] if result.image else [],
+                images=[self.trace.save_image(result.image)] if result.image else [],
             )

@@ -44,6 +44,8 @@ class RunBudget:
 
 
 class Spend(BaseModel):
+    """The money, tokens and time that a session, or a part of one, has used."""
+
     cost_usd: float = 0.0
     tokens: Usage = Usage()
     steps: int = 0
@@ -72,24 +74,27 @@ class Spend(BaseModel):
 
 
 class SessionBudget:
-    """One session's spending, shared by its agents.
+    """One session's limits and spending, shared by its agents.
 
-    Time counts only while an agent works. It is read from the monotonic clock, which stops while the
-    machine sleeps.
+    Every request's cost is counted by `charge`, which passes it on to the run's budget. Time counts only
+    while an agent works. It is read from the monotonic clock, which stops while the machine sleeps.
     """
 
     def __init__(self, limits: Limits, run_budget: RunBudget) -> None:
         self.limits = limits
         self.run_budget = run_budget
         self._saved = Spend()
+        """The part of the spending that is in a journal."""
         self._unsaved = Spend()
         self._failed_in_this_run = Spend()
         self._counted_to = 0.0
-        self._alarms: list[asyncio.Timeout] = []
+        """The time up to this reading of the monotonic clock has been counted, or does not count."""
+        self._timeouts: list[asyncio.Timeout] = []
+        """There is one for each agent that is working now."""
 
     @property
     def spend(self) -> Spend:
-        self._tick()
+        self._update_clock()
         return self._saved + self._unsaved
 
     def charge(self, phase: str, answer: Reply | RequestFailure) -> None:
@@ -106,7 +111,7 @@ class SessionBudget:
 
     def save(self) -> Spend:
         """Return what was spent since the last call, for the caller to write to a journal."""
-        self._tick()
+        self._update_clock()
         unsaved, self._unsaved = self._unsaved, Spend()
         self._saved += unsaved
         return unsaved
@@ -118,69 +123,75 @@ class SessionBudget:
             self._failed_in_this_run += spent
 
     def shares(self, steps: int) -> dict[str, float]:
-        """How much of each limit the agents' own work has used, after this many steps of a phase."""
+        """The share of each limit, from 0 to 1, that is used after this many steps, by its description.
+
+        Requests that failed are left out, because they are not the agent's doing.
+        """
         minutes, phase_steps = self.limits.session_minutes, self.limits.phase_steps
         return {
-            **self._spending_shares(extra_usd=0, extra_tokens=0),
+            **self._cap_shares(count_failures=False),
             f"{minutes:g} minutes for the session": self.spend.seconds / 60 / minutes,
             f"{phase_steps} steps for the phase": steps / phase_steps,
         }
 
-    def reached_cap(self) -> str | None:
-        """The cap on dollars or tokens that allows no further request, if there is one.
+    def reached_cap(self, *, count_failures: bool) -> str | None:
+        """The description of the cap on dollars or tokens that has been reached, if there is one.
 
-        Requests that failed in this run count, because they were paid for. Those of earlier runs don't,
-        so that a session can go on once its provider has recovered.
+        With `count_failures`, requests that failed in this run count too, because they were paid for.
+        Those of earlier runs never count, so that a session can go on once its provider has recovered.
         """
-        failed = self._failed_in_this_run
-        shares = self._spending_shares(failed.failed_usd, failed.failed_tokens)
-        return next((name for name, share in shares.items() if share >= 1), None)
+        shares = self._cap_shares(count_failures=count_failures)
+        return next((cap for cap, share in shares.items() if share >= 1), None)
 
-    def _spending_shares(self, extra_usd: float, extra_tokens: int) -> dict[str, float]:
-        """The shares of the two caps that the replies, and this much more, have used."""
+    def _cap_shares(self, *, count_failures: bool) -> dict[str, float]:
         limits, spend = self.limits, self.spend
-        usd = spend.cost_usd - spend.failed_usd + extra_usd
+        usd = spend.cost_usd - spend.failed_usd
+        tokens = spend.tokens.total - spend.failed_tokens
+        if count_failures:
+            usd += self._failed_in_this_run.failed_usd
+            tokens += self._failed_in_this_run.failed_tokens
         shares = {f"${limits.session_usd:.2f} for the session": usd / limits.session_usd}
-        if cap := limits.session_tokens:
-            tokens = spend.tokens.total - spend.failed_tokens + extra_tokens
-            shares[f"{cap:,} tokens for the session"] = tokens / cap
+        if limits.session_tokens:
+            shares[f"{limits.session_tokens:,} tokens for the session"] = tokens / limits.session_tokens
         return shares
 
     @asynccontextmanager
-    async def working(self) -> AsyncIterator[asyncio.Timeout]:
+    async def timed(self) -> AsyncIterator[asyncio.Timeout]:
         """Count the time in this block. It raises TimeoutError when the session's or the run's time is up."""
-        if not self._alarms:
+        if not self._timeouts:
             self._counted_to = time.monotonic()
-        async with asyncio.timeout(None) as alarm:
-            self._alarms.append(alarm)
-            self._set_alarms()
+        async with asyncio.timeout(None) as timeout:
+            self._timeouts.append(timeout)
+            self._reschedule_timeouts()
             try:
-                yield alarm
+                yield timeout
             finally:
-                self._tick()
-                self._alarms.remove(alarm)
+                self._update_clock()
+                self._timeouts.remove(timeout)
 
-    def excuse(self, seconds: float) -> None:
+    def exclude_wait(self, seconds: float) -> None:
         """Leave a wait for the provider, which starts now, out of the session's time."""
-        self._tick()
+        self._update_clock()
         self._counted_to = max(self._counted_to, time.monotonic() + seconds)
-        self._set_alarms()
+        self._reschedule_timeouts()
 
-    def rewind(self, seconds: float) -> None:
+    def rewind_clock(self, seconds: float) -> None:
         """Set the clock back to this reading, because the time since went to a request that failed."""
-        self._tick()
+        self._update_clock()
         self._unsaved.seconds = min(self._unsaved.seconds, seconds - self._saved.seconds)
-        self._set_alarms()
+        self._reschedule_timeouts()
 
-    def _tick(self) -> None:
+    def _update_clock(self) -> None:
         now = time.monotonic()
-        if self._alarms and now > self._counted_to:
+        if self._timeouts and now > self._counted_to:
             self._unsaved.seconds += now - self._counted_to
             self._counted_to = now
 
-    def _set_alarms(self) -> None:
-        left = self.limits.session_minutes * 60 - self.spend.seconds + self._counted_to - time.monotonic()
-        when = asyncio.get_running_loop().time() + min(left, self.run_budget.deadline - time.time())
-        for alarm in self._alarms:
-            if not alarm.expired():
-                alarm.reschedule(when)
+    def _reschedule_timeouts(self) -> None:
+        work_left = self.limits.session_minutes * 60 - self.spend.seconds
+        wait_left = self._counted_to - time.monotonic()
+        run_left = self.run_budget.deadline - time.time()
+        when = asyncio.get_running_loop().time() + min(work_left + wait_left, run_left)
+        for timeout in self._timeouts:
+            if not timeout.expired():
+                timeout.reschedule(when)

@@ -1,12 +1,10 @@
-"""When a context is full, and what the next one starts from."""
+"""Decides when a context is full, and writes the working state that the next one starts from."""
 
 from pathlib import Path
 
-from harness.condense import clip
-from harness.hooks.loop_detector import describe
+from harness.condense import truncate_middle
 from harness.journal import Journal
-from harness.messages import Conversation, Reply, Results
-from harness.model import Model
+from harness.messages import Conversation, Model, Reply, Results
 
 PROMPTS = Path(__file__).parent / "prompts"
 CHARACTERS_PER_TOKEN = 3
@@ -20,7 +18,10 @@ def has_replies(conversation: Conversation) -> bool:
 
 
 def is_full(conversation: Conversation, model: Model) -> bool:
-    """The size is the last reply's count of tokens, plus an estimate for the results that followed it."""
+    """Whether it is time for a new context.
+
+    The size is the last reply's count of tokens, plus an estimate for the results that followed it.
+    """
     size = 0
     for entry in reversed(conversation.entries):
         if isinstance(entry, Reply):
@@ -38,39 +39,49 @@ def is_full(conversation: Conversation, model: Model) -> bool:
 def working_state(journal: Journal, summary: str, model: Model) -> str:
     """What a new context is told: the model's own summary, or else the same facts drawn from the history."""
     room = min(STATE_CHARACTERS, model.window // 2)
-    said = [ending.text for ending in journal.endings.values() if ending.kind == "done"]
-    if not (said or summary or journal.done):
+    final_messages = [result.text for result in journal.turn_results.values() if result.kind == "done"]
+    if not (final_messages or summary or journal.finished_calls):
         return ""
     parts = [
         "Your context was restarted. The files are as you left them. This is your working state.",
-        clip(summary, room) or from_history(journal, room),
+        truncate_middle(summary, room) or summary_from_history(journal, room),
     ]
-    if said:
+    if final_messages:
         # The first of these is the plan, which the later phases build on.
-        kept = (clip(text, room // 4) for text in dict.fromkeys([said[0], said[-1]]))
-        parts += ["You ended earlier phases with these words:", *kept]
+        first_and_last = dict.fromkeys([final_messages[0], final_messages[-1]])
+        parts.append("You ended earlier phases with these words:")
+        parts += [truncate_middle(text, room // 4) for text in first_and_last]
     return "\n\n".join(parts)
 
 
-def from_history(journal: Journal, room: int) -> str:
+def summary_from_history(journal: Journal, room: int) -> str:
+    """A summary of about `room` characters, for when the model could not write one."""
+    lines = []
+    if journal.context and journal.context.summary:
+        lines.append(f"Your earlier summary: {truncate_middle(journal.context.summary, room // 3)}")
+    lines.append("Task: See the instructions that follow.")
+
+    recent = journal.finished_calls[-RECENT_CALLS:]
+    if recent:
+        calls = "\n".join(
+            f"- {call.describe()}: {truncate_middle(' '.join(result.text.split()), 240)}"
+            for call, result in recent
+        )
+        lines.append(f"Findings: your last calls, oldest first.\n{truncate_middle(calls, room // 3)}")
+
     written = [
         str(call.arguments.get("path"))
-        for call, result in journal.done
+        for call, result in journal.finished_calls
         if call.name in ("write", "edit") and not result.error and isinstance(call.arguments, dict)
     ]
-    recent = journal.done[-RECENT_CALLS:]
-    calls = "\n".join(f"- {describe(call)}: {clip(' '.join(got.text.split()), 240)}" for call, got in recent)
-    words = [entry.text for entry in journal.conversation.entries if isinstance(entry, Reply) and entry.text]
-    earlier = journal.context.summary if journal.context else ""
+    files = ", ".join([*dict.fromkeys(written), "and whatever `git status` shows"])
+    lines.append(f"Files: {truncate_middle(files, room // 12)}")
+
+    texts = [entry.text for entry in journal.conversation.entries if isinstance(entry, Reply) and entry.text]
+    next_step = f"go on from your last words: {texts[-1]}" if texts else "go on."
+    lines.append(f"Next step: {truncate_middle(next_step, room // 8)}")
+
     last = recent[-1][1] if recent else None
-    sections = {
-        "Your earlier summary": clip(earlier, room // 3),
-        "Task": "See the instructions that follow.",
-        "Findings": calls and "your last calls, oldest first.\n" + clip(calls, room // 3),
-        "Files": clip(", ".join([*dict.fromkeys(written), "and whatever `git status` shows"]), room // 12),
-        "Next step": clip(f"go on from your last words: {words[-1]}", room // 8) if words else "go on.",
-        "Blockers": clip(f"your last call failed.\n{last.text}", room // 8)
-        if last and last.error
-        else "none",
-    }
-    return "\n".join(f"{label}: {text}" for label, text in sections.items() if text)
+    blockers = f"your last call failed.\n{last.text}" if last and last.error else "none"
+    lines.append(f"Blockers: {truncate_middle(blockers, room // 8)}")
+    return "\n".join(lines)

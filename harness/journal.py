@@ -1,6 +1,6 @@
-"""An agent's checkpoint: a line for each thing that happened, and the state that follows from them.
+"""An agent's journal, from which its conversation is resumed. It is an append-only file of records.
 
-The state changes only by records, so reading the file again gives the state that wrote it.
+The agent's state changes only when a record is applied, so reading the file again restores that state.
 """
 
 import os
@@ -21,9 +21,13 @@ from repository.errors import InfrastructureError
 class TurnResult(BaseModel):
     """How a turn ended.
 
-    `done`: the model ended it, and `text` is its words. `tool`: `call` ended it. `limit`: a limit of the
-    session or phase. `stuck`: `text` is the lesson. `paused`: the run's money or time is gone. `fault`: the
-    provider gave no reply. `fatal`: the key or the credit failed.
+    - `done`: The model ended it, and `text` is its last message.
+    - `tool`: The tool call in `call` ended it.
+    - `limit`: A limit of the session or of the phase was reached.
+    - `stuck`: The model could not go on, and `text` says why.
+    - `paused`: The run's money or time is used up.
+    - `fault`: The provider gave no reply.
+    - `fatal`: The provider refused the key, or the credit is used up.
     """
 
     kind: Literal["done", "tool", "limit", "stuck", "paused", "fault", "fatal"]
@@ -43,16 +47,16 @@ class Setup(BaseModel):
     briefing: list[str]
 
 
-class Context(BaseModel):
-    """Opens a new conversation."""
+class ContextStart(BaseModel):
+    """Marks the point at which the conversation starts afresh."""
 
     model: str
     summary: str = ""
     """The last working state that the model wrote."""
 
 
-class Task(BaseModel):
-    """Opens a turn."""
+class TurnTask(BaseModel):
+    """What the agent is asked to do in one turn."""
 
     number: int
     prompt: str
@@ -60,10 +64,12 @@ class Task(BaseModel):
     effort: Effort
 
 
-class Record(BaseModel):
+class JournalRecord(BaseModel):
+    """One line of the journal. Its fields take effect together, or not at all."""
+
     setup: Setup | None = None
-    task: Task | None = None
-    context: Context | None = None
+    task: TurnTask | None = None
+    context: ContextStart | None = None
     prompt: Prompt | None = None
     reply: Reply | None = None
     results: list[ToolResult] = []
@@ -74,11 +80,11 @@ class Record(BaseModel):
 
 @dataclass
 class Turn:
-    """The turn under way, as hooks see it."""
+    """The state of the current turn."""
 
-    task: Task
+    task: TurnTask
     steps: int = 0
-    asked: bool = False
+    prompt_sent: bool = False
     """Whether the conversation holds the task's prompt."""
     memo: ChainMap[str, Any] = field(default_factory=lambda: ChainMap({}, {}))
     """What hooks remember, as JSON values. It lasts for the turn, through crashes and context restarts."""
@@ -89,12 +95,12 @@ class Turn:
         return total
 
 
-def read_records(path: Path) -> Iterator[tuple[Record, int]]:
-    """Each record with its size in bytes, up to the first that is torn or damaged."""
+def read_records(path: Path) -> Iterator[tuple[JournalRecord, int]]:
+    """Each record with its size in bytes, up to the first that is incomplete or damaged."""
     with suppress(FileNotFoundError, ValidationError), path.open("rb") as file:
         for line in file:
             if line.endswith(b"\n"):
-                yield Record.model_validate_json(line), len(line)
+                yield JournalRecord.model_validate_json(line), len(line)
 
 
 def count_records(path: Path) -> int:
@@ -117,15 +123,16 @@ class Journal:
         self.path = path
         self.budget = budget
         self.setup = setup
-        self.context: Context | None = None
+        self.context: ContextStart | None = None
         self.conversation = Conversation(system="", tools=[])
-        self.turn = Turn(Task(number=-1, prompt="", phase="", effort="low"))
-        self.endings: dict[int, TurnResult] = {}
-        self.pending: Reply | None = None
-        """The last reply, until something answers it."""
-        self.answers: list[ToolResult] = []
-        self.done: list[tuple[Call, ToolResult]] = []
-        """Every call so far, in earlier contexts too."""
+        self.turn = Turn(TurnTask(number=-1, prompt="", phase="", effort="low"))
+        self.turn_results: dict[int, TurnResult] = {}
+        self.pending_reply: Reply | None = None
+        """The last reply, until tool results or a prompt follow it."""
+        self.partial_results: list[ToolResult] = []
+        """The results that the pending reply's calls have so far."""
+        self.finished_calls: list[tuple[Call, ToolResult]] = []
+        """Every call so far with its result, including those of earlier contexts."""
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
         if not (path and path.exists() and self._load(path)):
@@ -133,13 +140,15 @@ class Journal:
 
     @property
     def open_calls(self) -> list[Call]:
-        return self.pending.calls[len(self.answers) :] if self.pending else []
+        """The calls of the pending reply that have no result yet."""
+        return self.pending_reply.calls[len(self.partial_results) :] if self.pending_reply else []
 
     def add(self, **fields: Any) -> None:
-        """Record this as one line, with what was spent and memoed since the last."""
+        """Append a record with these fields, and with the spending and memo changes since the last one."""
         memo = self.turn.memo
-        fresh, memo.maps[0] = memo.maps[0], {}
-        record = Record(memo=dict(fresh), spent=self.budget.save() if self.path else None, **fields)
+        # The memo's first map holds its unsaved changes, and the second holds the saved ones.
+        changes, memo.maps[0] = memo.maps[0], {}
+        record = JournalRecord(memo=dict(changes), spent=self.budget.save() if self.path else None, **fields)
         self._apply(record)
         if self.path:
             try:
@@ -149,36 +158,36 @@ class Journal:
                 raise InfrastructureError(f"The checkpoint could not be written: {error}") from error
 
     def _load(self, path: Path) -> bool:
-        """Take the records up to the first that is torn, and cut the file there."""
-        whole = 0
+        """Apply the readable records and cut the file after them. Return whether there were any."""
+        valid_bytes = 0
         for record, size in read_records(path):
             self._apply(record)
             self.budget.load(record.spent or Spend())
-            whole += size
-        os.truncate(path, whole)
-        return whole > 0
+            valid_bytes += size
+        os.truncate(path, valid_bytes)
+        return valid_bytes > 0
 
-    def _apply(self, record: Record) -> None:
+    def _apply(self, record: JournalRecord) -> None:
         self.setup = record.setup or self.setup
         self.turn.memo.maps[1].update(record.memo)
         if record.task:
-            self.turn, self.pending = Turn(record.task), None
+            self.turn, self.pending_reply = Turn(record.task), None
         if record.context:
             self.context = record.context
             self.conversation = Conversation(system=self.setup.system, tools=self.setup.tools)
         entries = self.conversation.entries
         if record.prompt:
             entries.append(record.prompt)
-            self.turn.asked, self.pending = True, None
+            self.turn.prompt_sent, self.pending_reply = True, None
         if record.reply:
             entries.append(record.reply)
             self.turn.steps += 1
-            self.pending = record.reply
+            self.pending_reply = record.reply
         if record.results:
-            self.done += zip(self.open_calls, record.results, strict=False)
-            self.answers += record.results
+            self.finished_calls += zip(self.open_calls, record.results, strict=False)
+            self.partial_results += record.results
             if not self.open_calls:
-                entries.append(Results(results=self.answers))
-                self.answers, self.pending = [], None
+                entries.append(Results(results=self.partial_results))
+                self.partial_results, self.pending_reply = [], None
         if record.ending:
-            self.endings[self.turn.task.number] = record.ending
+            self.turn_results[self.turn.task.number] = record.ending

@@ -1,12 +1,17 @@
-"""A conversation, in a format that belongs to no provider. Its history is append-only."""
+"""A conversation in a format that belongs to no provider, and the interface of a model that continues it.
 
-from typing import Annotated, Any, Literal
+A conversation's history is only ever appended to.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 StopReason = Literal["end", "tools", "length", "pause", "refusal"]
-FaultKind = Literal["overflow", "unavailable", "rejected", "account", "budget"]
+FailureKind = Literal["overflow", "unavailable", "rejected", "account", "budget"]
 Json = dict[str, Any]
 
 
@@ -41,6 +46,13 @@ class Call(BaseModel):
     name: str
     arguments: Json | str
     """If the model's arguments are not a JSON object, this is their text."""
+
+    def describe(self) -> str:
+        """The call in one short line, such as `bash(ls -l)`."""
+        subject: object = self.arguments or ""
+        if isinstance(self.arguments, dict):
+            subject = self.arguments.get("command") or self.arguments.get("path") or subject
+        return f"{self.name}({' '.join(str(subject)[:160].split())})"
 
 
 class Image(BaseModel):
@@ -104,10 +116,45 @@ class Conversation(BaseModel):
 class RequestFailure(BaseModel):
     """Why there is no reply, after all the retries that made sense."""
 
-    kind: FaultKind
+    kind: FailureKind
     """`overflow`: the context is full. `unavailable`: the provider stayed down or rate-limited.
     `rejected`: it refuses this request. `account`: the key, the credit or the model's name is bad.
     `budget`: the caller's budget allows no further request."""
     message: str
     usage: Usage = Usage()
     cost_usd: float = 0.0
+
+
+@dataclass(frozen=True)
+class RequestControl:
+    """How a caller limits and follows the tries that it takes to get one reply."""
+
+    until: float
+    """No wait goes past this time, in seconds since the epoch."""
+    within_budget: Callable[[], bool]
+    """Asked right before each try. If it says no, nothing more is sent."""
+    on_wait: Callable[[str, float], None]
+    """Told the reason and the seconds before each wait."""
+    on_charge: Callable[[RequestFailure], None]
+    """Told at once of each try that used tokens and gave no reply, even if it was cancelled."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """The name as the user writes it, which is `provider:id`."""
+
+    @property
+    def window(self) -> int:
+        """The most input tokens that it takes."""
+
+    @property
+    def restart_tokens(self) -> int:
+        """The context size at which to restart: 70% of the window, or less where that is cheaper."""
+
+    @property
+    def fallback(self) -> "Model | None":
+        """The model that takes over, in a new conversation, when this one stays unavailable or refuses."""
+
+    async def reply(self, conversation: Conversation, control: RequestControl) -> Reply | RequestFailure:
+        """Ask, with retries. What failed tries cost goes to `control.on_charge`, and is not in the answer."""

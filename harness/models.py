@@ -8,12 +8,12 @@ from pydantic import Field, FilePath, SecretStr
 
 from harness.agent import LoopBackend
 from harness.backend import AgentBackend
-from harness.model import Model
+from harness.messages import Model
 from harness.prices import Price, Pricing, find_listed, nearest_listed
 from harness.providers.base import Provider
 from harness.providers.endpoints import PROVIDERS, Endpoints, full_name
 from harness.providers.provider_model import ProviderModel
-from harness.replay import Replay
+from harness.replay import ReplayModel
 from harness.retry import ProviderError
 from repository.errors import BadInput
 from sandbox.options import TRUSTED, Options
@@ -79,7 +79,7 @@ class Models:
         self._token_cap = token_cap
         self._models: dict[str, ProviderModel] = {}
         self._endpoints = Endpoints(options.base_url, options.api_key, dict(options))
-        self._replay = Replay(options.replay) if options.replay else None
+        self._replay = ReplayModel(options.replay) if options.replay else None
         if self._replay:
             self.default = self._replay.name
             return
@@ -105,7 +105,9 @@ class Models:
             provider = PROVIDERS[endpoint.provider](endpoint)
             pricing = self._pricing(name, provider)
             override = self._options.context_window
-            window = (override if name == self.default else None) or pricing.window or override
+            window = pricing.window or override
+            if override and name == self.default:
+                window = override
             self._models[name] = ProviderModel(
                 name,
                 provider,

@@ -1,4 +1,4 @@
-"""The harness's settings: limits, efforts, and what a team adds to the loop."""
+"""The harness's settings: limits, efforts, and the hooks, rules and tools that a project adds."""
 
 from typing import Annotated, Literal, Self
 
@@ -40,7 +40,7 @@ class Efforts(Options):
 
 
 class HookOptions(Options):
-    """A team's command. Exit status 0 allows, 2 blocks, and any other warns; its output is the reason."""
+    """A project's command. Exit status 0 allows, 2 blocks, and any other warns. Its output says why."""
 
     on: Literal["before", "after", "stop"] = Field(
         description="Before a tool, after a tool, or when the agent ends its turn."
@@ -53,7 +53,7 @@ class HookOptions(Options):
     )
 
 
-class Rule(Options):
+class PermissionRule(Options):
     action: Literal["allow", "deny"] = Field(description="The first rule that matches decides.")
     tools: list[str] = Field(default=["*"], description="Globs for the tools that it applies to.")
     match: str = Field(default="*", description="A glob for a command of `bash`, or for a tool's `path`.")
@@ -76,7 +76,9 @@ class McpServer(Options):
 
 class Extensions(Options):
     hooks: list[HookOptions] = Field(default=[], description="Commands that can allow, warn or block.")
-    rules: list[Rule] = Field(default=[], description="Rules that allow or deny tools and commands.")
+    rules: list[PermissionRule] = Field(
+        default=[], description="Rules that allow or deny tools and commands."
+    )
     mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,24}$")], McpServer] = Field(
         default={}, description="MCP servers, by name.", json_schema_extra=TRUSTED
     )

@@ -46,13 +46,14 @@ class Pricing:
             return None
         # From GPT-5 on, the listed figure includes room that only output may use.
         total = self._listed.context_window
-        reserved = re.match(r"gpt-[5-9]", self._listed.id) and total > 2 * OPENAI_OUTPUT_TOKENS
-        return total - OPENAI_OUTPUT_TOKENS if reserved else total
+        if re.match(r"gpt-[5-9]", self._listed.id) and total > 2 * OPENAI_OUTPUT_TOKENS:
+            return total - OPENAI_OUTPUT_TOKENS
+        return total
 
     @property
     def has_flex(self) -> bool:
-        variants = (self._listed and self._listed.price_variants) or []
-        return any(variant.when.get("service_tier") == "flex" for variant in variants)
+        variants = self._listed.price_variants if self._listed else None
+        return any(variant.when.get("service_tier") == "flex" for variant in variants or [])
 
     def cost(self, usage: Usage, *, hour_writes: int = 0, tier: str | None = None) -> float:
         """`hour_writes` is the part of the cache writes that lives for an hour."""

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from harness.messages import Conversation, Prompt, Reply, RequestFailure
-from harness.model import RequestControl
+from harness.messages import Conversation, Prompt, Reply, RequestControl, RequestFailure
 
 
-class Replay:
-    """The recording holds, for each heading, the replies that were given under it, in order."""
+class ReplayModel:
+    """The recording maps the first line of each prompt to the replies that followed it, in order."""
 
     name = "replay"
     window = restart_tokens = 1_000_000

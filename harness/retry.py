@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from harness.messages import FaultKind
+from harness.messages import FailureKind
 
 ErrorKind = Literal["rate_limit", "transient", "incomplete", "unreachable", "overflow", "rejected", "account"]
 
@@ -48,7 +48,7 @@ class ProviderError(Exception):
     retry_after: float | None = None
 
     @property
-    def fault_kind(self) -> FaultKind:
+    def failure_kind(self) -> FailureKind:
         """What the caller is told if this failure is the last."""
         match self.kind:
             case "overflow" | "rejected" | "account":
@@ -58,7 +58,7 @@ class ProviderError(Exception):
 
     @property
     def retryable(self) -> bool:
-        return self.fault_kind == "unavailable"
+        return self.failure_kind == "unavailable"
 
 
 def classify(status: int, body: Any, headers: Mapping[str, str] = {}) -> ProviderError:
@@ -97,7 +97,9 @@ def _describe(body: Any) -> tuple[str, str]:
     if not isinstance(body, dict):
         return str(body or "No reason was given."), ""
     details = body.get("details")
-    codes = [body.get("type"), body.get("code"), isinstance(details, dict) and details.get("error_code")]
+    codes = [body.get("type"), body.get("code")]
+    if isinstance(details, dict):
+        codes.append(details.get("error_code"))
     return str(body.get("message") or body), " ".join(dict.fromkeys(str(code) for code in codes if code))
 
 

@@ -1,39 +1,40 @@
-"""Runs the calls of a reply, between their hooks."""
+"""Runs an agent's tool calls, with the hooks before and after each."""
 
 import asyncio
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import takewhile
 
-from harness.hooks.hook import Advice, Hook
+from harness.hooks.base import Hook, HookResult
 from harness.journal import Turn, TurnResult
 from harness.messages import Call, ToolResult
 from harness.redaction import Redact, redacted
-from harness.tools.tool import NOT_RUN, Output, Tool
+from harness.tools.tool import NOT_RUN, Tool, ToolOutput
 
-VERBATIM = ("bash", "read", "write", "edit", "search")
-"""These act inside the sandbox only. Other tools' arguments go into records or to a server, so are masked."""
+SANDBOX_TOOLS = ("bash", "read", "write", "edit", "search")
+"""These get their arguments unchanged. Other tools store theirs or send them out, so secrets are masked."""
 
 
 @dataclass
-class Use:
-    """One call, and what came of it."""
+class ToolExecution:
+    """One call, its output, and what the hooks said about it."""
 
     call: Call
-    output: Output
-    advice: list[Advice] = field(default_factory=list)
+    output: ToolOutput
+    hook_results: list[HookResult] = field(default_factory=list)
     seconds: float = 0.0
 
     @property
-    def refused(self) -> bool:
-        return any(each.action != "warn" for each in self.advice)
+    def blocked(self) -> bool:
+        return any(each.action != "warn" for each in self.hook_results)
 
     @property
     def result(self) -> ToolResult:
-        notes = [f"[Overnight] {each.text}" for each in self.advice]
+        """What the model is told."""
+        notes = [f"[Overnight] {each.text}" for each in self.hook_results]
         text = "\n\n".join([self.output.text or "(no output)", *notes])
-        error = self.output.error or self.refused
+        error = self.output.error or self.blocked
         return ToolResult(call_id=self.call.id, text=text, error=error, image=self.output.image)
 
 
@@ -43,44 +44,48 @@ class Toolbox:
         self.tools = {tool.name: tool for tool in tools}
         self.hooks = hooks
 
-    async def use(self, turn: Turn, calls: Sequence[Call]) -> list[Use]:
-        """Run the first call or, if it only reads, all such calls up to the next that doesn't."""
-        together = next((at for at, call in enumerate(calls) if not self._only_reads(call)), len(calls))
-        uses = [Use(call, NOT_RUN) for call in calls[: together or 1]]
-        for use in uses:
-            use.advice += filter(None, [await hook.before(turn, use.call) for hook in self.hooks])
-        await gather([self._run(use) for use in uses if not use.refused])
-        for use in uses:
-            use.advice += filter(None, [await hook.after(turn, use.call, use.output) for hook in self.hooks])
-        return uses
+    async def run_next(self, turn: Turn, calls: Sequence[Call]) -> list[ToolExecution]:
+        """Run the first of these calls. If it is read-only, those that follow and are too run with it."""
+        batch = list(takewhile(self._is_read_only, calls)) or calls[:1]
+        executions = [ToolExecution(call, NOT_RUN) for call in batch]
+        for execution in executions:
+            for hook in self.hooks:
+                if objection := await hook.before(turn, execution.call):
+                    execution.hook_results.append(objection)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for execution in executions:
+                    if not execution.blocked:
+                        group.create_task(self._run(execution))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None  # Callers catch errors by their own types.
+        for execution in executions:
+            for hook in self.hooks:
+                if objection := await hook.after(turn, execution.call, execution.output):
+                    execution.hook_results.append(objection)
+        return executions
 
-    def ending(self, uses: Sequence[Use]) -> TurnResult | None:
-        for use in uses:
-            result = use.result
-            if not result.error and self.tools[use.call.name].ends:
-                return TurnResult(kind="tool", text=use.output.text, call=use.call)
-            if lessons := [each.text for each in use.advice if each.action == "end"]:
-                return TurnResult(kind="stuck", text=lessons[0])
+    def turn_result(self, executions: Sequence[ToolExecution]) -> TurnResult | None:
+        """How the turn ends, if one of these calls or a hook ends it."""
+        for execution in executions:
+            if not execution.result.error and self.tools[execution.call.name].ends:
+                return TurnResult(kind="tool", text=execution.output.text, call=execution.call)
+            for objection in execution.hook_results:
+                if objection.action == "end":
+                    return TurnResult(kind="stuck", text=objection.text)
         return None
 
-    def _only_reads(self, call: Call) -> bool:
+    def _is_read_only(self, call: Call) -> bool:
         return call.name in self.tools and self.tools[call.name].read_only
 
-    async def _run(self, use: Use) -> None:
+    async def _run(self, execution: ToolExecution) -> None:
         began = time.monotonic()
-        if tool := self.tools.get(use.call.name):
-            given = use.call.arguments
-            use.output = await tool.call(given if tool.name in VERBATIM else redacted(given, self.redact))
+        if tool := self.tools.get(execution.call.name):
+            arguments = execution.call.arguments
+            if tool.name not in SANDBOX_TOOLS:
+                arguments = redacted(arguments, self.redact)
+            execution.output = await tool.call(arguments)
         else:
-            use.output = Output(f"There is no such tool. You have: {', '.join(self.tools)}.", error=True)
-        use.seconds = time.monotonic() - began
-
-
-async def gather(jobs: Sequence[Coroutine[Any, Any, None]]) -> None:
-    """Run these together. The first error cancels the rest, and is raised as itself."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+            names = ", ".join(self.tools)
+            execution.output = ToolOutput(f"There is no such tool. You have: {names}.", error=True)
+        execution.seconds = time.monotonic() - began

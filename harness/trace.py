@@ -1,4 +1,4 @@
-"""A session's trace: one JSON line for each thing that happened, written when it ended."""
+"""A session's trace, which people read through the reports. It has one line of JSON for each event."""
 
 import base64
 import time
@@ -12,13 +12,17 @@ from pydantic import BaseModel, ValidationError
 from harness.messages import Call, Image, Usage
 from harness.redaction import NO_SECRETS, Redaction, redacted
 
-Kind = Literal["start", "phase", "reply", "tool", "wait", "gate", "note", "end"]
+EventKind = Literal["start", "phase", "reply", "tool", "wait", "gate", "note", "end"]
 
 
 class Event(BaseModel):
-    """`start` and `end` bracket a session, and `phase` opens a turn. Only a `reply` has tokens and cost."""
+    """Something that happened in a session.
 
-    kind: Kind
+    `start` and `end` are a session's first and last events, and `phase` opens a turn. Only a `reply` has
+    tokens and a cost. Events form a tree: `parent` is the `span` of the event that this one belongs to.
+    """
+
+    kind: EventKind
     span: str
     parent: str | None = None
     session: str
@@ -36,7 +40,7 @@ class Event(BaseModel):
     result: str = ""
     failed: bool = False
     images: list[str] = []
-    """Pictures that a tool showed, as names of files beside the trace."""
+    """The images that a tool showed, as names of files beside the trace."""
     tokens: Usage | None = None
     cost_usd: float = 0.0
 
@@ -57,26 +61,26 @@ class Trace:
         self.listener = listener
         self.redaction = redaction
 
-    def add(self, kind: Kind, *, seconds: float = 0.0, **fields: Any) -> str:
-        """Record something that just ended, and return its span. The session's span is its id."""
-        root = kind == "start"
+    def add(self, kind: EventKind, *, seconds: float = 0.0, **fields: Any) -> str:
+        """Record something that just ended, and return its span. The span of `start` is the session's id."""
+        is_root = kind == "start"
         for name in fields.keys() & {"thought", "text", "call", "result"}:
             fields[name] = redacted(fields[name], self.redaction.suspected)
         event = Event(
             kind=kind,
-            span=self.session if root else uuid4().hex[:12],
+            span=self.session if is_root else uuid4().hex[:12],
             session=self.session,
             feature=self.feature,
             seconds=seconds,
-            **{"parent": None if root else self.session, "at": time.time() - seconds, **fields},
+            **{"parent": None if is_root else self.session, "at": time.time() - seconds, **fields},
         )
         with self.path.open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
         self.listener(event)
         return event.span
 
-    def keep(self, image: Image) -> str:
-        """Save a picture beside the trace, and return the file's name."""
+    def save_image(self, image: Image) -> str:
+        """Save an image beside the trace, and return the file's name."""
         name = f"{self.session}-{uuid4().hex[:8]}.{image.media_type.removeprefix('image/')}"
         self.path.with_name(name).write_bytes(base64.b64decode(image.base64))
         return name

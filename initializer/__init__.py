@@ -1,1 +1,1 @@
-"""Layer one: from a spec to `init.sh`, a scaffold and a feature list."""
+"""Turns a spec into `init.sh`, a scaffold and a feature list, and replans when the spec changes."""

@@ -1,1 +1,1 @@
-"""What watches the loop: before a tool, after it, and when the model ends its turn."""
+"""Hooks watch an agent. They run before a tool, after it, and when the model ends its turn."""

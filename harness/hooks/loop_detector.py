@@ -1,25 +1,22 @@
-"""Guards against going in circles. Each first tells the agent to step back, and later ends its turn.
+"""A hook that notices when an agent repeats itself. It warns the agent first, and later ends its turn.
 
-The files are looked at only when a failure repeats, so honest work pays nothing, and an edit counts
-however it was made.
+It compares the files only when a failure repeats. So it costs normal work no time, and it sees an edit
+whichever tool made it.
 """
 
 import hashlib
 import json
 import re
+from dataclasses import dataclass
 
-from harness.hooks.hook import Advice, Hook
+from harness.hooks.base import Hook, HookResult
 from harness.journal import Turn
 from harness.messages import Call
-from harness.tools.tool import Output
+from harness.tools.tool import ToolOutput
 from sandbox.protocol import Sandbox
 
-# When to warn and when to end. The first failure is not looked into, nor the edit before the second.
-RERUNS = (2, 4)
-EDITS = (3, 6)
-STALE_STEPS = (20, 25)
 STEP_BACK = "Step back: question your assumption and try another way, or call give_up."
-
+# These parts of an output, such as times and line numbers, may differ though the failure is the same.
 INCIDENTAL = re.compile(
     r"(?<![\d.])\d[\d.]* ?(?:ms|s|secs?|seconds)\b|duration_ms:? [\d.]+|\d\d:\d\d:\d\d[.\d]*|0x[0-9a-f]{6,}"
     r"|line \d+|:\d+(?=[:)])|/tmp/\S+|whole output is in \S+"
@@ -32,56 +29,63 @@ def fingerprint(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def describe(call: Call, width: int = 160) -> str:
-    """A call in one line."""
-    given = call.arguments
-    subject = given if isinstance(given, str) else given.get("command") or given.get("path") or given or ""
-    return f"{call.name}({' '.join(str(subject)[:width].split())})"
+@dataclass(frozen=True)
+class Thresholds:
+    warn: int
+    end: int
+
+    def check(self, count: int, finding: str) -> HookResult | None:
+        if count >= self.end:
+            return HookResult("end", f"The agent went in circles: {finding}")
+        if count == self.warn:
+            return HookResult("warn", f"You are going in circles: {finding}\n{STEP_BACK}")
+        return None
 
 
-def judge(count: int, bounds: tuple[int, int], finding: str) -> Advice | None:
-    warn, end = bounds
-    if count >= end:
-        return Advice("end", f"The agent went in circles: {finding}")
-    return Advice("warn", f"You are going in circles: {finding}\n{STEP_BACK}") if count == warn else None
+# Reruns are counted from a failure's second occurrence, and edits from its third.
+RERUNS = Thresholds(warn=2, end=4)
+EDITS = Thresholds(warn=3, end=6)
+STALE_STEPS = Thresholds(warn=20, end=25)
 
 
 class LoopDetector(Hook):
-    def __init__(self, box: Sandbox) -> None:
-        self.box = box
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
 
-    async def after(self, turn: Turn, call: Call, output: Output) -> Advice | None:
-        asked = fingerprint(call.name + json.dumps(call.arguments, sort_keys=True))
-        got = fingerprint(INCIDENTAL.sub("", output.text))
-        picture = fingerprint(output.image.base64) if output.image else ""
-        exact = got if output.error else fingerprint(output.text)
-        stale = self._stale(turn, call, asked + exact + picture)
+    async def after(self, turn: Turn, call: Call, output: ToolOutput) -> HookResult | None:
+        call_hash = fingerprint(call.name + json.dumps(call.arguments, sort_keys=True))
+        error_hash = fingerprint(INCIDENTAL.sub("", output.text))
+        output_hash = error_hash if output.error else fingerprint(output.text)
+        image_hash = fingerprint(output.image.base64) if output.image else ""
+        stale = self._check_progress(turn, call, call_hash + output_hash + image_hash)
         if output.error or (call.name == "bash" and FAILED_RUN.search(output.text[-500:])):
-            # A bare exit status says too little to tie the failures of different commands together.
-            failure = got if "\n" in output.text else asked + got
-            return await self._repeated(turn, call, output, asked, failure) or stale
+            # One line, such as an exit status, is too little to show that two commands failed alike.
+            failure = error_hash if "\n" in output.text else call_hash + error_hash
+            return await self._check_failure(turn, call, output, call_hash, failure) or stale
         return stale
 
-    def _stale(self, turn: Turn, call: Call, seen: str) -> Advice | None:
-        if turn.count(seen) == 1:
+    def _check_progress(self, turn: Turn, call: Call, step_hash: str) -> HookResult | None:
+        """Object if, for many steps, every call and its output have been seen before."""
+        if turn.count(step_hash) == 1:
             turn.memo["last news"] = turn.steps
         steps = turn.steps - turn.memo["last news"]
-        return judge(steps, STALE_STEPS, f"{steps} steps brought nothing new. The last was {describe(call)}.")
+        return STALE_STEPS.check(steps, f"{steps} steps brought nothing new. The last was {call.describe()}.")
 
-    async def _repeated(
-        self, turn: Turn, call: Call, output: Output, asked: str, failure: str
-    ) -> Advice | None:
+    async def _check_failure(
+        self, turn: Turn, call: Call, output: ToolOutput, call_hash: str, failure: str
+    ) -> HookResult | None:
+        """Object if this failure keeps coming back, with no edit or with edits to the same file."""
         times = turn.count(f"failed {failure}")
         if times == 1:
             return None
-        tree = await self.box.snapshot()
-        before = turn.memo.get(f"tree {failure}", tree)
+        tree = await self.sandbox.snapshot()
+        previous_tree = turn.memo.get(f"tree {failure}", tree)
         turn.memo[f"tree {failure}"] = tree
-        same = f"{describe(call)} failed the same way {times} times"
-        how = " ".join(output.text[-300:].split())
-        reruns = turn.count(f"reran {asked} {failure} {tree}")
-        if before == tree:
-            return judge(reruns, RERUNS, f"{same}, with no file changed. It ends: {how}")
-        paths = (await self.box.differences(before, tree))[:100] or ["the files"]
+        finding = f"{call.describe()} failed the same way {times} times"
+        tail = " ".join(output.text[-300:].split())
+        reruns = turn.count(f"reran {call_hash} {failure} {tree}")
+        if previous_tree == tree:
+            return RERUNS.check(reruns, f"{finding}, with no file changed. It ends: {tail}")
+        paths = (await self.sandbox.differences(previous_tree, tree))[:100] or ["the files"]
         edits, path = max((turn.count(f"edited {path} {failure}"), path) for path in paths)
-        return judge(edits, EDITS, f"{same}, and edits to {path} made no difference. It ends: {how}")
+        return EDITS.check(edits, f"{finding}, and edits to {path} made no difference. It ends: {tail}")

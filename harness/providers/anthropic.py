@@ -98,7 +98,7 @@ class AnthropicProvider(Provider["AsyncAnthropic"]):
         # It leaves a Pydantic model to Pydantic, and `extra_body` overrides the named argument.
         history = RootModel[Any]([_message(entry, request) for entry in request.history()])
         sending = client.beta.messages.create(**_params(request), extra_body={"messages": history})
-        reply = ReplyBuilder(progress)
+        reply = AnthropicReplyBuilder(progress)
         async with open_stream(anthropic, sending, progress) as events:
             async for event in events:
                 reply.add(event)
@@ -187,7 +187,7 @@ def _tool_result(result: ToolResult, profile: ModelProfile) -> beta.BetaToolResu
     return block
 
 
-class ReplyBuilder:
+class AnthropicReplyBuilder:
     """Joins the SDK's typed events into a reply.
 
     The SDK's `stream()` helper does the same, but it abandons the stream when a tool's arguments are not

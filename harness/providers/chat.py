@@ -57,7 +57,7 @@ class ChatProvider(OpenAIProvider):
         # The history goes in `extra_body` for the same reason as in OpenAIProvider.
         history = {"messages": _history(request)}
         sending = client.chat.completions.create(**_params(request), extra_body=history)
-        reply = ReplyBuilder(progress)
+        reply = ChatReplyBuilder(progress)
         async with open_stream(openai, sending, progress) as chunks:
             async for chunk in chunks:
                 reply.add(chunk)
@@ -142,7 +142,7 @@ class PartialCall:
         return {"id": self.id, "type": "function", "function": function, **self.extras}
 
 
-class ReplyBuilder:
+class ChatReplyBuilder:
     """Joins the SDK's typed chunks into a reply, with the reasoning that some servers insist on getting back.
 
     The SDK's `stream()` helper does this for OpenAI's own server. It fails on the compatible servers that

@@ -82,7 +82,7 @@ class OpenAIProvider(Provider["AsyncOpenAI"]):
         # The SDK checks a named argument against its type hints, which takes milliseconds for a long
         # history. It sends `extra_body` as it is.
         sending = client.responses.create(**_params(request), extra_body={"input": _input(request)})
-        reply = ReplyBuilder(progress)
+        reply = OpenAIReplyBuilder(progress)
         async with open_stream(openai, sending, progress) as events:
             async for event in events:
                 reply.add(event)
@@ -178,7 +178,7 @@ def _tool_result(result: ToolResult, profile: ModelProfile) -> responses.Respons
     return {"type": "function_call_output", "call_id": result.call_id, "output": output}
 
 
-class ReplyBuilder:
+class OpenAIReplyBuilder:
     """Collects the finished items of a response from the SDK's typed events.
 
     The SDK's `stream()` helper raises one and the same error for a response that failed, one that reached

@@ -5,8 +5,7 @@ import json
 import time
 from typing import Any
 
-from harness.messages import Conversation, Prompt, Reply, RequestFailure, Results
-from harness.model import Model, RequestControl
+from harness.messages import Conversation, Model, Prompt, Reply, RequestControl, RequestFailure, Results
 from harness.prices import Pricing
 from harness.providers.base import ModelRequest, Provider, StreamProgress
 from harness.providers.caching import CacheLifetime, CacheWarmer
@@ -63,7 +62,7 @@ class ProviderModel:
                 self._profile = reduced
                 control.on_wait(f"{message} Going on without that.", 0)
             elif not (failure.retryable and await retries.wait_to_retry(failure, message)):
-                return RequestFailure(kind=failure.fault_kind, message=message)
+                return RequestFailure(kind=failure.failure_kind, message=message)
         end = time.strftime("%a %H:%M:%S", time.localtime(min(self._health.limited_until, 2**32)))
         return RequestFailure(
             kind="unavailable", message=f"{self._health.limit_message} The limit holds until {end}."

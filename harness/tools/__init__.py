@@ -1,1 +1,1 @@
-"""What agents can do."""
+"""The tools that agents call."""

@@ -1,10 +1,10 @@
-"""Pictures, at a size that every provider takes."""
+"""Turns an image file into a tool's output, at a size that every provider accepts."""
 
 import base64
 import io
 
 from harness.messages import Image
-from harness.tools.tool import Output, ToolError
+from harness.tools.tool import ToolError, ToolOutput
 
 LONGEST_SIDE = 1568
 MOST_PIXELS = 1_200_000
@@ -16,7 +16,7 @@ def is_image(content: bytes) -> bool:
     return webp or content.startswith((b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"))
 
 
-def show(content: bytes) -> Output:
+def image_output(content: bytes) -> ToolOutput:
     import PIL.Image
     import PIL.ImageOps
 
@@ -31,10 +31,13 @@ def show(content: bytes) -> Output:
     picture = PIL.Image.new("RGB", upright.size, "white")
     picture.paste(upright, mask=upright)
 
-    picture.save(file := io.BytesIO(), "PNG")
-    if jpeg := file.tell() > LARGEST_PNG_BYTES:
-        picture.save(file := io.BytesIO(), "JPEG", quality=80)
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    jpeg = file.tell() > LARGEST_PNG_BYTES
+    if jpeg:
+        file = io.BytesIO()
+        picture.save(file, "JPEG", quality=80)
     encoded = base64.b64encode(file.getvalue()).decode()
     scaled = f", shown at {picture.width}x{picture.height}" if scale < 1 else ""
     image = Image(media_type="image/jpeg" if jpeg else "image/png", base64=encoded)
-    return Output(f"An image of {width}x{height} pixels{scaled}.", image=image)
+    return ToolOutput(f"An image of {width}x{height} pixels{scaled}.", image=image)

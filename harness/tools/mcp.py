@@ -16,12 +16,12 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import RootModel
 
-from harness.condense import clip
+from harness.condense import truncate_middle
 from harness.messages import Json
 from harness.options import McpServer
-from harness.tools.images import show
+from harness.tools.images import image_output
 from harness.tools.standard import OUTPUT_CHARACTERS
-from harness.tools.tool import Output, Tool, ToolError
+from harness.tools.tool import Tool, ToolError, ToolOutput
 from repository.errors import InfrastructureError
 from sandbox.protocol import Sandbox
 
@@ -31,39 +31,43 @@ SHORTEST_SECRET = 8
 
 
 class AnyArguments(RootModel[Json]):
-    """The server checks them."""
+    """Any JSON object. The server validates its tools' arguments itself."""
 
 
-class Connection:
-    def __init__(self, name: str, server: McpServer, box: Sandbox, seconds: float) -> None:
+class McpConnection:
+    def __init__(self, name: str, server: McpServer, sandbox: Sandbox, seconds: float) -> None:
         self.name = name
         self.server = server
-        self.box = box
+        self.sandbox = sandbox
         self.seconds = seconds
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[list[Tool]]:
-        """The server's tools, as it lists them now."""
+        """Connect to the server for the length of the block, and yield its tools."""
         ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
-        leave = asyncio.Event()
+        closing = asyncio.Event()
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
             # In a task of its own, a failing server can neither cancel the agent nor wrap its errors.
-            holder = asyncio.create_task(self._hold(log, ready, leave))
+            task = asyncio.create_task(self._stay_connected(log, ready, closing))
             try:
-                either: list[asyncio.Future[Any]] = [ready, holder]
+                either: list[asyncio.Future[Any]] = [ready, task]
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if not ready.done():
                     log.seek(0)
-                    why = self._redact(f"{first_cause(holder.exception())}\n{log.read()}").strip()
-                    raise InfrastructureError(f"The MCP server {self.name} did not start: {clip(why, 1000)}")
+                    reason = self._redact(f"{first_cause(task.exception())}\n{log.read()}").strip()
+                    raise InfrastructureError(
+                        f"The MCP server {self.name} did not start: {truncate_middle(reason, 1000)}"
+                    )
                 yield ready.result()
             finally:
-                leave.set()
+                closing.set()
                 if not ready.done():
-                    holder.cancel()
-                await asyncio.gather(holder, return_exceptions=True)
+                    task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
 
-    async def _hold(self, log: TextIO, ready: asyncio.Future[list[Tool]], leave: asyncio.Event) -> None:
+    async def _stay_connected(
+        self, log: TextIO, ready: asyncio.Future[list[Tool]], closing: asyncio.Event
+    ) -> None:
         server = self.server
         async with asyncio.timeout(START_SECONDS) as starting, AsyncExitStack() as stack:
             if server.url:
@@ -87,25 +91,25 @@ class Connection:
             wanted = [tool for tool in listed if any(fnmatchcase(tool.name, glob) for glob in server.tools)]
             ready.set_result([self._tool(client, tool) for tool in wanted])
             starting.reschedule(None)
-            await leave.wait()
+            await closing.wait()
 
     def _tool(self, client: Client, tool: types.Tool) -> Tool:
-        async def run(given: AnyArguments) -> Output:
+        async def run(arguments: AnyArguments) -> ToolOutput:
             try:
                 async with asyncio.timeout(self.seconds):
-                    return await self._output(await client.call_tool(tool.name, given.root))
+                    return await self._output(await client.call_tool(tool.name, arguments.root))
             except InfrastructureError:
                 raise
             except Exception as error:  # A server or its transport can fail in any way.
-                why = clip(self._redact(first_cause(error)), 1000)
-                raise ToolError(f"The server {self.name} failed: {why}") from None
+                reason = truncate_middle(self._redact(first_cause(error)), 1000)
+                raise ToolError(f"The server {self.name} failed: {reason}") from None
 
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.name}__{tool.name}")[:64]
-        description = clip(tool.description or tool.name, DESCRIPTION_CHARACTERS)
+        description = truncate_middle(tool.description or tool.name, DESCRIPTION_CHARACTERS)
         read_only = bool(tool.annotations and tool.annotations.read_only_hint)
         return Tool(name, description, AnyArguments, run, read_only=read_only, schema=tool.input_schema)
 
-    async def _output(self, result: types.CallToolResult) -> Output:
+    async def _output(self, result: types.CallToolResult) -> ToolOutput:
         texts, image = [], None
         for part in result.content:
             match part:
@@ -117,17 +121,17 @@ class Connection:
                 case types.ResourceLink():
                     texts.append(f"{part.name}: {part.uri}")
                 case types.ImageContent() if not image:
-                    shown = await asyncio.to_thread(show, base64.b64decode(part.data))
+                    shown = await asyncio.to_thread(image_output, base64.b64decode(part.data))
                     texts.append(shown.text)
                     image = shown.image
                 case _:
                     texts.append(f"[{part.type} content left out]")
         text = self._redact("\n".join(texts) or str(result.structured_content or ""))
         if len(text) > OUTPUT_CHARACTERS:
-            file = f"{self.box.scratch}/{self.name}-{uuid4().hex[:8]}.txt"
-            await self.box.write(file, text.encode(errors="replace"))
-            text = f"{clip(text, OUTPUT_CHARACTERS)}\n[Shortened; the whole output is in {file}]"
-        return Output(text, error=result.is_error, image=image)
+            file = f"{self.sandbox.scratch}/{self.name}-{uuid4().hex[:8]}.txt"
+            await self.sandbox.write(file, text.encode(errors="replace"))
+            text = f"{truncate_middle(text, OUTPUT_CHARACTERS)}\n[Shortened; the whole output is in {file}]"
+        return ToolOutput(text, error=result.is_error, image=image)
 
     def _redact(self, text: str) -> str:
         server = self.server

@@ -15,7 +15,7 @@ def replace(text: str, old: str, new: str) -> tuple[str, int]:
     old, new = (each.replace("\r\n", "\n").removeprefix("\ufeff") for each in (old, new))
     if old == new:
         raise ToolError("old and new are the same, so nothing would change.")
-    start, end = find(text, old)
+    start, end = find_span(text, old)
     if "\n" in text[start:end]:
         new = keep_endings(text[start:end], new)
     else:
@@ -26,11 +26,12 @@ def replace(text: str, old: str, new: str) -> tuple[str, int]:
     return text[:start] + new + text[end:], text.count("\n", 0, start) + 1
 
 
-def find(text: str, old: str) -> tuple[int, int]:
+def find_span(text: str, old: str) -> tuple[int, int]:
     """The one exact match or else, if there is none, the one that differs only in ways hard to see."""
     for loose in (False, True):
-        search = re.compile(pattern(old, loose)).search
-        if not (first := search(text)):
+        search = re.compile(span_pattern(old, loose)).search
+        first = search(text)
+        if not first:
             continue
         starts = [first.start()]
         while len(starts) < 100 and (another := search(text, starts[-1] + 1)):
@@ -40,21 +41,26 @@ def find(text: str, old: str) -> tuple[int, int]:
         lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:10])
         count = "100 or more" if len(starts) == 100 else len(starts)
         raise ToolError(f"old matches {count} places (lines {lines}). Add context until it matches one.")
-    raise ToolError(f"old was not found.{hint(text, old)} Read the file, and copy the text exactly.")
+    raise ToolError(
+        f"old was not found.{closest_line_hint(text, old)} Read the file, and copy the text exactly."
+    )
 
 
-def pattern(old: str, loose: bool) -> str:
+def span_pattern(old: str, loose: bool) -> str:
+    """A regex for `old`. A `loose` one also allows trailing blanks, and typographic quotes and dashes."""
     # The lookbehinds keep a match from starting inside a line ending or its trailing blanks.
     if not loose:
-        return r"(?<!\r)" * old.startswith("\n") + r"\r?\n".join(map(re.escape, old.split("\n")))
+        lookbehind = r"(?<!\r)" if old.startswith("\n") else ""
+        return lookbehind + r"\r?\n".join(map(re.escape, old.split("\n")))
     *lines, last = old.split("\n")
     lines = [*(line.rstrip(" \t") for line in lines), last]
     parts = ["".join(ANY_OF.get(each) or re.escape(each) for each in line) for line in lines]
-    return r"(?<![ \t\r])" * (not parts[0]) + r"[ \t]*\r?\n".join(parts)
+    lookbehind = "" if parts[0] else r"(?<![ \t\r])"
+    return lookbehind + r"[ \t]*\r?\n".join(parts)
 
 
-def hint(text: str, old: str) -> str:
-    """The line most like the first of `old` that the file lacks."""
+def closest_line_hint(text: str, old: str) -> str:
+    """A sentence that names the file's line that is most like the first unmatched line of `old`."""
     lines = text.replace("\r\n", "\n").split("\n")[:5000]
     missing = next((line for line in old.split("\n") if line.strip() and line not in text), "")
     close = difflib.get_close_matches(missing, lines, n=1, cutoff=0.75) if 0 < len(missing) < 300 else []

@@ -8,13 +8,13 @@ import tomllib
 import warnings
 from pathlib import PurePosixPath
 
-from harness.condense import clip
+from harness.condense import truncate_middle
 from repository.git import decode
 from sandbox.protocol import Sandbox
 
 LARGEST_BYTES = 1_000_000
 SECONDS = 10
-# JSON with comments, by their tools' own rules.
+# The tools that read these JSON files allow comments in them.
 LENIENT_JSON = re.compile(
     r"(^|/)([tj]sconfig[^/]*|\.vscode/[^/]*|\.?devcontainer|\.eslintrc|deno|turbo)\.json$"
 )
@@ -22,24 +22,24 @@ JSX = re.compile(rb"</[\w.]*>|/>")
 PARSE_PYTHON = "import ast, sys; ast.parse(open(sys.argv[1], 'rb').read())"
 
 
-async def syntax_error(box: Sandbox, path: str, content: bytes) -> str | None:
+async def syntax_error(sandbox: Sandbox, path: str, content: bytes) -> str | None:
     if len(content) > LARGEST_BYTES:
         return None
-    file = shlex.quote(str(PurePosixPath(box.root, path)))
+    file = shlex.quote(str(PurePosixPath(sandbox.root, path)))
     match PurePosixPath(path).suffix.lower():
-        case ".py" | ".pyi" if fault := python_error(content):
+        case ".py" | ".pyi" if problem := python_error(content):
             # The project's Python may be newer than ours, and know more syntax.
-            confirmed = await box.run(f"python3 -I -c {shlex.quote(PARSE_PYTHON)} {file}", SECONDS)
-            return None if confirmed.ok else fault
+            confirmed = await sandbox.run(f"python3 -I -c {shlex.quote(PARSE_PYTHON)} {file}", SECONDS)
+            return None if confirmed.ok else problem
         case (".json" | ".toml") as suffix if not LENIENT_JSON.search(path):
             try:
                 (json.loads if suffix == ".json" else tomllib.loads)(decode(content))
             except (ValueError, RecursionError) as error:
                 return str(error)
         case ".sh" | ".bash":
-            return await complaint(box, f"bash -O extglob -n {file}", "syntax error|unexpected EOF")
+            return await checker_error(sandbox, f"bash -O extglob -n {file}", "syntax error|unexpected EOF")
         case ".js" | ".mjs" | ".cjs" if not JSX.search(content):
-            return await complaint(box, f"node --check {file}", "SyntaxError: (?!.*(import|export))")
+            return await checker_error(sandbox, f"node --check {file}", "SyntaxError: (?!.*(import|export))")
     return None
 
 
@@ -48,15 +48,15 @@ def python_error(content: bytes) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(content)
     except SyntaxError as error:
-        return f"line {error.lineno}: {error.msg}\n{clip(error.text or '', 200)}".rstrip()
+        return f"line {error.lineno}: {error.msg}\n{truncate_middle(error.text or '', 200)}".rstrip()
     except (ValueError, RecursionError, MemoryError) as error:
         return str(error)
     return None
 
 
-async def complaint(box: Sandbox, command: str, about: str) -> str | None:
-    """What a checker says, if it is about the syntax. A checker that is missing says something else."""
-    result = await box.run(command, SECONDS)
-    if result.ok or not re.search(about, result.output):
+async def checker_error(sandbox: Sandbox, command: str, syntax_pattern: str) -> str | None:
+    """The checker's output if it reports a syntax error, and None if it passes or can't be run."""
+    result = await sandbox.run(command, SECONDS)
+    if result.ok or not re.search(syntax_pattern, result.output):
         return None
-    return clip(result.output.partition("\n    at ")[0].strip(), 600)
+    return truncate_middle(result.output.partition("\n    at ")[0].strip(), 600)

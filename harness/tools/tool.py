@@ -1,4 +1,4 @@
-"""A tool: what the model is told of it, and how a call becomes an output."""
+"""Defines a tool: how it is described to the model, and how a call is validated and run."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -21,13 +21,13 @@ class Arguments(BaseModel):
 
 
 @dataclass(frozen=True)
-class Output:
+class ToolOutput:
     text: str
     error: bool = False
     image: Image | None = None
 
 
-NOT_RUN = Output("Not run.", error=True)
+NOT_RUN = ToolOutput("Not run.", error=True)
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class Tool:
     name: str
     description: str
     arguments: type[BaseModel]
-    run: Callable[[Any], Awaitable[str | Output]]
+    run: Callable[[Any], Awaitable[str | ToolOutput]]
     read_only: bool = False
-    """Calls of such tools that stand side by side in a reply run together."""
+    """Consecutive calls of read-only tools in one reply run at the same time."""
     ends: bool = False
-    """A call that doesn't fail ends the turn."""
+    """Whether a successful call ends the turn."""
     schema: Json | None = None
     """The schema to show, where it doesn't come from `arguments`."""
 
@@ -48,20 +48,22 @@ class Tool:
         parameters = self.schema or schema_of(self.arguments)
         return ToolSpec(name=self.name, description=self.description, parameters=parameters)
 
-    async def call(self, given: Json | str) -> Output:
-        if isinstance(given, str):
-            return Output(f"The arguments are not a JSON object. Call {self.name} again.", error=True)
+    async def call(self, raw: Json | str) -> ToolOutput:
+        if isinstance(raw, str):
+            return ToolOutput(f"The arguments are not a JSON object. Call {self.name} again.", error=True)
         try:
-            arguments = self.arguments.model_validate(given if self.schema else without_nulls(given))
+            arguments = self.arguments.model_validate(raw if self.schema else without_nulls(raw))
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
             known = ", ".join(self.arguments.model_fields)
-            return Output("\n".join([f"Invalid arguments for {self.name}({known}):", *faults]), error=True)
+            return ToolOutput(
+                "\n".join([f"Invalid arguments for {self.name}({known}):", *problems]), error=True
+            )
         try:
             output = await self.run(arguments)
         except ToolError as error:
-            return Output(str(error), error=True)
-        return output if isinstance(output, Output) else Output(output)
+            return ToolOutput(str(error), error=True)
+        return output if isinstance(output, ToolOutput) else ToolOutput(output)
 
 
 def without_nulls(value: Any) -> Any:
@@ -75,7 +77,7 @@ def without_nulls(value: Any) -> Any:
 def schema_of(arguments: type[BaseModel]) -> Json:
     """A small schema that any provider takes: no titles, references, null unions or bounds.
 
-    The bounds still hold, and a call that breaks one is told.
+    The bounds are still checked when the tool is called.
     """
     schema = arguments.model_json_schema()
 
@@ -84,7 +86,11 @@ def schema_of(arguments: type[BaseModel]) -> Json:
             target = schema["$defs"][node["$ref"].rpartition("/")[2]]
             node = target | {"description": None} | node
         choices = [compact(each) for each in node.get("anyOf", []) if each.get("type") != "null"]
-        small: Json = dict(choices[0]) if len(choices) == 1 else {"anyOf": choices} if choices else {}
+        small: Json = {}
+        if len(choices) == 1:
+            small = dict(choices[0])
+        elif choices:
+            small = {"anyOf": choices}
         small |= {key: node[key] for key in ("type", "description", "enum", "required") if node.get(key)}
         if "const" in node:
             small["enum"] = [node["const"]]

@@ -31,8 +31,8 @@ class Rig:
     pause = bad_key()
     """An answer that ends a turn in a way that can be resumed."""
 
-    def __init__(self, box, server, folder):
-        self.box = box
+    def __init__(self, sandbox, server, folder):
+        self.sandbox = sandbox
         self.server = server
         self.requests = server.requests
         self.journal = folder / "journal.jsonl"
@@ -60,7 +60,7 @@ class Rig:
         self.budget = SessionBudget(Limits(**limits), run_budget or RunBudget(100, None))
         agents = SessionAgents(models, Extensions(**extensions or {}), None, self.budget, self.trace)
         return await self.stack.enter_async_context(
-            agents.agent(self.box, system=system, briefing=briefing, tools=tools, journal=self.journal)
+            agents.agent(self.sandbox, system=system, briefing=briefing, tools=tools, journal=self.journal)
         )
 
     def events(self, kind=None):
@@ -71,4 +71,4 @@ class Rig:
         return [event.result for event in self.events("tool")]
 
     async def exists(self, path):
-        return (await self.box.run(f"test -e {path}", 20)).ok
+        return (await self.sandbox.run(f"test -e {path}", 20)).ok

@@ -30,7 +30,7 @@ async def test_a_summary_that_is_cut_is_not_asked_for_again_beyond_the_budget(ri
 async def test_no_retry_follows_a_wait_in_which_another_job_spent_the_budget(rig, failure):
     run = RunBudget(1)
     agent = await rig.agent(failure, say("Done."), run_budget=run)
-    rig.budget.excuse = lambda seconds: run.charge(1)
+    rig.budget.exclude_wait = lambda seconds: run.charge(1)
     assert ((await turn(agent)).kind, len(rig.requests)) == ("paused", 1)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.hooks import team
-from harness.hooks.rules import commands
+from harness.hooks import configured
+from harness.hooks.configured import split_commands
 from harness.options import Extensions
 from tests.harness.rig import bash, turn
 from tests.model_server import call, say
@@ -29,7 +29,7 @@ def test_settings_do_not_show_their_secrets():
     ],
 )
 def test_a_line_is_split_into_its_commands(script, expected):
-    assert commands(script) == expected
+    assert split_commands(script) == expected
 
 
 async def test_the_first_rule_that_matches_decides(rig):
@@ -37,7 +37,7 @@ async def test_the_first_rule_that_matches_decides(rig):
         bash("function npm { echo ran; }"),
         bash("npm run build"),
         bash("touch made && npm install"),
-        call("write", path=f"{rig.box.root}/src/../vendor/lib.js", content=""),
+        call("write", path=f"{rig.sandbox.root}/src/../vendor/lib.js", content=""),
     ]
     await turn(await rig.agent(*calls, say("Done."), extensions=RULES))
     assert rig.results[1] == "ran"
@@ -69,7 +69,7 @@ async def test_hooks_allow_warn_and_block(rig):
     assert re.fullmatch(r"odd\n\n.* warns: Hm.", rig.results[1])
     assert re.fullmatch(r"Not run.\n\n.* blocks this: Not that.", rig.results[2])
     assert not await rig.exists("secret")
-    assert json.loads(await rig.box.read("event")) == {
+    assert json.loads(await rig.sandbox.read("event")) == {
         "on": "after",
         "phase": "execute",
         "tool": "bash",
@@ -89,7 +89,7 @@ async def test_a_stop_hook_sends_the_agent_back_but_not_forever(rig):
 
 
 async def test_a_slow_or_busy_hook_lets_no_call_through_unchecked(rig, monkeypatch):
-    monkeypatch.setattr(team, "MINUTE", 1.0)
+    monkeypatch.setattr(configured, "MINUTE", 1.0)
     hook = {"on": "before", "command": "grep -q slow && sleep 500; exit 2", "seconds": 1, "per_minute": 1}
     script = [bash("touch a") + bash("touch b"), bash("touch slow"), say("Done.")]
     await turn(await rig.agent(*script, extensions={"hooks": [hook]}))

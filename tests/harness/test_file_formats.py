@@ -25,22 +25,22 @@ def test_new_text_takes_the_format_of_the_old(old, new, kept):
     assert rewrite(old, new) == kept
 
 
-async def test_write_and_edit_change_only_the_lines_that_differ(use, box):
-    await box.write("a", BOM + b"one\r\ntwo\nthree\r\n")
+async def test_write_and_edit_change_only_the_lines_that_differ(use, sandbox):
+    await sandbox.write("a", BOM + b"one\r\ntwo\nthree\r\n")
     assert "were kept" in (await use("write", path="a", content="one\n2\nthree\n")).text
-    assert await box.read("a") == BOM + b"one\r\n2\nthree\r\n"
+    assert await sandbox.read("a") == BOM + b"one\r\n2\nthree\r\n"
     await use("edit", path="a", old="one\n2\nthree", new="1\n2\n3\n4")
-    assert await box.read("a") == BOM + b"1\r\n2\n3\n4\r\n"
+    assert await sandbox.read("a") == BOM + b"1\r\n2\n3\n4\r\n"
 
 
-async def test_a_change_that_would_corrupt_another_encoding_is_refused(use, box):
+async def test_a_change_that_would_corrupt_another_encoding_is_refused(use, sandbox):
     for content in (JAPANESE.encode("shift-jis"), JAPANESE.encode("utf-16"), b"size = caf\xe9\n"):
-        await box.write("a", content)
+        await sandbox.write("a", content)
         for output in (
             await use("write", path="a", content="size = 2\n"),
             await use("edit", path="a", old="s", new="大"),
         ):
             assert output.error and "not UTF-8" in output.text
-        assert await box.read("a") == content
-    await box.write("a", JAPANESE.encode("shift-jis"))
+        assert await sandbox.read("a") == content
+    await sandbox.write("a", JAPANESE.encode("shift-jis"))
     assert (await use("edit", path="a", old="\\", new="/")).error  # It is the second byte of 表.

@@ -42,7 +42,7 @@ async def test_a_command_in_flight_is_cut_at_the_sessions_time(rig):
     ending = await turn(await rig.agent(bash("echo $BASHPID > pid; exec sleep 500"), session_minutes=0.03))
     assert (ending.kind, "minutes" in ending.text) == ("limit", True)
     assert "cut short" in rig.results[0]
-    assert (await rig.box.run("test -s pid && ! kill -0 $(cat pid)", 10)).ok
+    assert (await rig.sandbox.run("test -s pid && ! kill -0 $(cat pid)", 10)).ok
 
 
 async def test_a_request_in_flight_is_cut_at_the_runs_time(rig):

@@ -47,11 +47,11 @@ async def test_a_later_turn_can_follow_any_ending(rig, provider):
     gives_up = call("give_up", reason="No way.") + bash("touch never")
     script = [gives_up, stop("refusal"), say(""), say(""), say(""), *[bash("true")] * 4, say("At last.")]
     agent = await rig.agent(*script, provider=provider, phase_steps=4)
-    endings = [await turn(agent, number) for number in range(5)]
+    turn_results = [await turn(agent, number) for number in range(5)]
 
-    assert [each.kind for each in endings] == ["tool", "stuck", "stuck", "limit", "done"]
-    assert endings[0].call.arguments == {"reason": "No way."}
-    assert not (await rig.box.run("test -e never", 5)).ok
+    assert [each.kind for each in turn_results] == ["tool", "stuck", "stuck", "limit", "done"]
+    assert turn_results[0].call.arguments == {"reason": "No way."}
+    assert not (await rig.sandbox.run("test -e never", 5)).ok
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -112,7 +112,7 @@ async def test_a_paused_reply_is_sent_back(rig):
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_an_image_is_scaled_shown_and_kept(rig, provider):
     PIL.Image.new("RGB", (4000, 1000), "red").save(file := io.BytesIO(), "PNG")
-    await rig.box.write("page.png", file.getvalue())
+    await rig.sandbox.write("page.png", file.getvalue())
     await turn(await rig.agent(call("read", path="page.png"), say("Red."), provider=provider))
 
     [name] = rig.events("tool")[0].images

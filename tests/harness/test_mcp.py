@@ -26,7 +26,7 @@ async def test_a_real_servers_tools_are_called_and_their_results_bounded(rig):
     pid, token, key = dump.result.split()[:3]
     assert (token, key) == ("[secret]", "None")
     assert len(dump.result) < 16_200
-    assert (await rig.box.read(re.findall(r"is in (\S+)]", dump.result)[0])).count(b"row") == 50_000
+    assert (await rig.sandbox.read(re.findall(r"is in (\S+)]", dump.result)[0])).count(b"row") == 50_000
     await rig.stack.aclose()
     with pytest.raises(ProcessLookupError):
         os.kill(int(pid), 0)

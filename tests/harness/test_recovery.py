@@ -55,7 +55,7 @@ async def test_a_command_in_flight_is_reported_and_not_repeated(rig, tmp_path):
     assert "cut short" in cut
     assert "The shell is new" in cut
     assert "Not run." in rest
-    assert await rig.box.read("count") == b"ran\n"
+    assert await rig.sandbox.read("count") == b"ran\n"
 
 
 async def test_another_models_journal_starts_a_new_context(rig):

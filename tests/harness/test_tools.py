@@ -16,8 +16,8 @@ from tests.components import need
 
 
 @pytest.fixture
-def use(box):
-    tools = {tool.name: tool for tool in standard_tools(box, Limits(command_seconds=20))}
+def use(sandbox):
+    tools = {tool.name: tool for tool in standard_tools(sandbox, Limits(command_seconds=20))}
     return lambda name, **arguments: tools[name].call(arguments)
 
 
@@ -45,9 +45,9 @@ async def test_read_gives_numbered_windows(use):
     assert (await use("read", path="empty")).text == "[The file is empty.]"
 
 
-async def test_what_cannot_be_read_or_written_says_why(use, box):
-    await box.write("data/blob", b"\0\1")
-    await box.write("torn.png", b"\x89PNG\r\n\x1a\n...")
+async def test_what_cannot_be_read_or_written_says_why(use, sandbox):
+    await sandbox.write("data/blob", b"\0\1")
+    await sandbox.write("torn.png", b"\x89PNG\r\n\x1a\n...")
     for path, why in {
         "gone": "no file",
         "data": "folder",
@@ -60,22 +60,22 @@ async def test_what_cannot_be_read_or_written_says_why(use, box):
     assert "only 1 lines" in (await use("read", path="README.md", offset=5)).text
 
 
-async def test_a_noisy_image_is_bounded_in_bytes_too(use, box):
+async def test_a_noisy_image_is_bounded_in_bytes_too(use, sandbox):
     noise = PIL.Image.frombytes("RGB", (1500, 1500), random.Random(1).randbytes(3 * 1500 * 1500))
     noise.save(file := io.BytesIO(), "PNG", compress_level=0)
-    await box.write("shot", file.getvalue())
+    await sandbox.write("shot", file.getvalue())
     assert len((await use("read", path="shot")).image.base64) < 1_200_000
 
 
-async def test_edit_refuses_a_file_that_changed_since_it_was_read(use, box):
-    await box.write("a.txt", b"caf\xe9\r\none\r\n")
+async def test_edit_refuses_a_file_that_changed_since_it_was_read(use, sandbox):
+    await sandbox.write("a.txt", b"caf\xe9\r\none\r\n")
     assert not (await use("edit", path="a.txt", old="one", new="two")).error
-    await use("read", path=f"{box.root}/a.txt")
+    await use("read", path=f"{sandbox.root}/a.txt")
     assert not (await use("edit", path="a.txt", old="two", new="three")).error
     assert not (await use("edit", path="./a.txt", old="three", new="four\nfive")).error
     await use("bash", command="echo more >> a.txt")
     assert "changed since you read it" in (await use("edit", path="a.txt", old="four", new="six")).text
-    assert await box.read("a.txt") == b"caf\xe9\r\nfour\r\nfive\r\nmore\n"
+    assert await sandbox.read("a.txt") == b"caf\xe9\r\nfour\r\nfive\r\nmore\n"
 
 
 @pytest.mark.parametrize(
@@ -89,14 +89,14 @@ async def test_edit_refuses_a_file_that_changed_since_it_was_read(use, box):
         ("a.js", "import a from 'a';\nexport default a;\n", "function f( {\n"),
     ],
 )
-async def test_a_syntax_error_is_reported_by_the_call_that_made_it(use, box, path, good, bad):
+async def test_a_syntax_error_is_reported_by_the_call_that_made_it(use, sandbox, path, good, bad):
     if path.endswith("js"):
-        need((await box.run("node --version", 20)).ok, "node")
+        need((await sandbox.run("node --version", 20)).ok, "node")
     assert "syntax" not in (await use("write", path=path, content=good)).text
     assert "syntax error" in (await use("edit", path=path, old=good, new=bad)).text
     assert "syntax error" in (await use("write", path=path, content=bad)).text
-    assert decode(await box.read(path)) == bad
-    assert not (await box.run("test -e ran", 5)).ok
+    assert decode(await sandbox.read(path)) == bad
+    assert not (await sandbox.run("test -e ran", 5)).ok
 
 
 async def test_dialects_are_not_called_errors(use):
@@ -110,8 +110,8 @@ async def test_setup_runs_the_edited_init_script(use):
     assert (output.error, output.text) == (True, "no such package\n[Exit status 4]")
 
 
-async def test_the_standard_tools_take_few_tokens(box):
-    specs = [tool.spec.model_dump() for tool in standard_tools(box, Limits())]
+async def test_the_standard_tools_take_few_tokens(sandbox):
+    specs = [tool.spec.model_dump() for tool in standard_tools(sandbox, Limits())]
     assert len(json.dumps(specs, separators=(",", ":"))) <= 2400
 
 

@@ -2,8 +2,7 @@
 
 import time
 
-from harness.messages import Conversation, Prompt, Reply, Results, ToolResult, ToolSpec
-from harness.model import RequestControl
+from harness.messages import Conversation, Prompt, Reply, RequestControl, Results, ToolResult, ToolSpec
 
 NAMES = {
     "anthropic": "anthropic:claude-opus-5-6",
