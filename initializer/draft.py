@@ -1,4 +1,4 @@
-"""The list and the checks that the Initializer builds up, and its tools for that."""
+"""The feature list and the check settings that the Initializer builds up, and the tools that change them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,8 +12,8 @@ from repository.spec import Spec, key
 from repository.text import few
 
 
-class Proposed(BaseModel):
-    """Whatever else the model sends, such as `passes`, is ignored."""
+class ProposedFeature(BaseModel):
+    """A feature as the model sends it. Any other field, such as `passes`, is ignored."""
 
     id: FeatureId | None = Field(default=None, description="F001, F002, ...")
     name: Words = Field(description="A few words, for the commit's subject.")
@@ -26,68 +26,67 @@ class Proposed(BaseModel):
     notes: str = ""
 
 
-class AddFeatures(Arguments):
-    features: list[Proposed]
+class AddFeaturesArguments(Arguments):
+    features: list[ProposedFeature]
     context_sections: list[str] = Field(
         default=[], description="Headings of sections that ask for no new behaviour, and so get no feature."
     )
 
 
 class Draft:
-    def __init__(self, spec: Spec, given: Sequence[Feature] = (), chosen: Checks | None = None) -> None:
+    def __init__(self, spec: Spec, given: Sequence[Feature] = (), checks: Checks | None = None) -> None:
         self.spec = spec
         self.given = {feature.id: feature for feature in given}
+        """The features that were on the list before the session began."""
         self.features = dict(self.given)
-        self.checks = chosen or Checks()
-        self.chosen = {name: getattr(self.checks, name) for name in sorted(self.checks.model_fields_set)}
+        self.checks = checks or Checks()
+        self.user_checks = {name: getattr(self.checks, name) for name in sorted(self.checks.model_fields_set)}
         """What the user has set under `[checks]`. It stays as it is."""
-        self.told_of_services = False
-        """Whether the Initializer has heard that the user's services don't start."""
-        self.inspections = 0
-        self.baselines_shown: list[tuple[int, int, int]] = []
-        """The figures of the project's own tests that the Initializer has been asked to improve."""
-        self.settled = {key(section.title) for section in spec.sections if given}
-        """The sections that need no further feature."""
+        self.finished_sections = {key(section.title) for section in spec.sections} if given else set()
+        """The keys of the sections that need no further feature."""
 
     def problems(self) -> Iterator[str]:
         if not self.features:
             yield "The list is empty. Call add_features."
         elif problem := flaw(list(self.features.values())):
             yield f"In the list, {problem} Send the corrected features again, under their ids."
-        covered = self.settled | {key(feature.spec or "") for feature in self.features.values()}
-        if self.features and (bare := [s.title for s in self.spec.sections if key(s.title) not in covered]):
+        covered = self.finished_sections | {key(feature.spec or "") for feature in self.features.values()}
+        uncovered = [section.title for section in self.spec.sections if key(section.title) not in covered]
+        if self.features and uncovered:
             yield (
-                f"No feature names these sections in its `spec`: {few(bare, 40)}. Add their features or, if "
-                "they ask for no new behaviour, name them in context_sections."
+                f"No feature names these sections in its `spec`: {few(uncovered, 40)}. Add their features "
+                "or, if they ask for no new behaviour, name them in context_sections."
             )
 
-    async def add_features(self, given: AddFeatures) -> str:
+    async def add_features(self, arguments: AddFeaturesArguments) -> str:
         batch: dict[str, Feature] = {}
         # Ids that differ only in letter case are one id.
         known = {id.lower(): id for id in self.features}
-        fresh = next_id([*self.taken(), *(proposed.id or "" for proposed in given.features)])
-        for proposed in given.features:
-            if not (id := proposed.id):
-                id, fresh = fresh, next_id([fresh])
-            if (id := known.setdefault(id.lower(), id)) in batch:
+        free_id = next_id([*self.reserved_ids(), *(proposed.id or "" for proposed in arguments.features)])
+        for proposed in arguments.features:
+            id = proposed.id
+            if not id:
+                id, free_id = free_id, next_id([free_id])
+            id = known.setdefault(id.lower(), id)
+            if id in batch:
                 raise ToolError(f"Nothing was added: the id {id} is a duplicate within this batch.")
-            fields = proposed.model_dump() | {"id": id, "spec": self.section(proposed.spec)}
+            fields = proposed.model_dump() | {"id": id, "spec": self._section_title(proposed.spec)}
             batch[id] = self.admit(Feature(**fields))
-        context = [self.spec.find(name) for name in given.context_sections]
+        context = [self.spec.find(name) for name in arguments.context_sections]
         if len(self.features | batch) > MOST_FEATURES:
             raise ToolError(f"Nothing was added: a list holds at most {MOST_FEATURES:,} features.")
         replaced = [id for id in batch if id in self.features]
         self.store(batch)
-        self.settled |= {key(section.title) for section in context if section}
+        self.finished_sections |= {key(section.title) for section in context if section}
         also = f" These replaced earlier ones with their ids: {few(replaced)}." if replaced else ""
         return f"Stored {few(list(batch), 30) or 'no feature'}. The list has {len(self.features)}.{also}"
 
-    def taken(self) -> Iterable[str]:
+    def reserved_ids(self) -> Iterable[str]:
         """The ids that no new feature is given."""
         return self.features
 
     def admit(self, feature: Feature) -> Feature:
-        """A proposed feature as it is stored."""
+        """The feature to store for this proposal. Raises ToolError if the model may not propose it."""
         if feature.id in self.given:
             raise ToolError(f"Nothing was added: {feature.id} is the user's, and stays as it is.")
         return feature
@@ -95,16 +94,18 @@ class Draft:
     def store(self, batch: dict[str, Feature]) -> None:
         self.features |= batch
 
-    async def set_checks(self, given: Checks) -> str:
-        checks = Checks(**dict(given) | self.chosen)
+    async def set_checks(self, arguments: Checks) -> str:
+        checks = Checks(**dict(arguments) | self.user_checks)
         if not checks.runners:
             raise ToolError('Give at least one runner, such as {"preset": "pytest"}.')
         self.checks = checks
         rows = [f"Checks in {runner.pattern} will be run by: {runner.command}" for runner in checks.runners]
-        kept = [f"The user has set {few(list(self.chosen))}, so those stay theirs."] if self.chosen else []
-        return "\n".join([*rows, *kept])
+        if self.user_checks:
+            rows.append(f"The user has set {few(list(self.user_checks))}, so those stay theirs.")
+        return "\n".join(rows)
 
-    def section(self, name: str | None) -> str | None:
+    def _section_title(self, name: str | None) -> str | None:
+        """The exact title of the section that the model means, or None if it means none."""
         if not name or not self.spec.sections:
             return None
         if section := self.spec.find(name):
@@ -120,7 +121,7 @@ class Draft:
             "add_features",
             "Append a batch of up to about 40 features to the list, in the order in which to build them. "
             "An id that is on the list already replaces that feature. Returns the list's size.",
-            AddFeatures,
+            AddFeaturesArguments,
             self.add_features,
         )
 

@@ -1,4 +1,4 @@
-"""Reads the feature lists of other tools, told apart by their content. A pass in them is only a claim."""
+"""Reads the feature lists of other tools. Their features start as failing, whatever the list claims."""
 
 import shutil
 import sqlite3
@@ -19,7 +19,7 @@ SQLITE = b"SQLite format 3\0"
 CLAIMED = "The imported list claimed that this passes. That has yet to be proved."
 
 
-class Item(BaseModel):
+class ImportedFeature(BaseModel):
     """An entry of the quickstart's list, a story of Ralph's, or a row of AutoForge's."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True, allow_inf_nan=False)
@@ -37,13 +37,13 @@ class Item(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _null_is_absent(cls, data: Any) -> Any:
+    def _drop_nulls(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             raise ValueError("a feature must be an object with a description")
         return {key: value for key, value in data.items() if value is not None}
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _require_text(self) -> Self:
         if not line(self.name or self.description):
             raise ValueError("a feature needs a name or a description")
         return self
@@ -53,8 +53,8 @@ class Item(BaseModel):
         return "\n".join([self.description or self.name, *(f"- {step}" for step in self.steps if step)])
 
 
-class Items(BaseModel):
-    features: list[Item] = Field(validation_alias=AliasChoices("features", "userStories"))
+class ImportedList(BaseModel):
+    features: list[ImportedFeature] = Field(validation_alias=AliasChoices("features", "userStories"))
 
 
 def import_features(path: Path) -> list[Feature]:
@@ -64,16 +64,20 @@ def import_features(path: Path) -> list[Feature]:
             content = file.read(LIMIT_MB * 1_000_000 + 1)
         if len(content) > LIMIT_MB * 1_000_000:
             raise BadInput(f"{path} is larger than the limit of {LIMIT_MB} MB.")
-        data = _rows(path) if content.startswith(SQLITE) else parse_json(content, str(path))
+        data = _autoforge_rows(path) if content.startswith(SQLITE) else parse_json(content, str(path))
     except OSError as error:
         raise BadInput(f"{path} can't be read: {error.strerror}.") from None
-    features = FeatureList.parse(content, str(path)).features if _is_ours(data) else _convert(data, str(path))
+    features = (
+        FeatureList.parse(content, str(path)).features
+        if _is_overnight_list(data)
+        else _convert(data, str(path))
+    )
     if not features:
         raise BadInput(f"{path} holds no features.")
-    return [_unproved(feature) for feature in features]
+    return [_without_history(feature) for feature in features]
 
 
-def _is_ours(data: Any) -> bool:
+def _is_overnight_list(data: Any) -> bool:
     if not isinstance(data, dict) or not isinstance(entries := data.get("features"), list):
         return False
     return "version" in data or any(isinstance(entry, dict) and "test_case" in entry for entry in entries)
@@ -89,17 +93,17 @@ def _convert(data: Any, name: str) -> list[Feature]:
         )
     if len(listed) > MOST_FEATURES:
         raise BadInput(f"{name} has more than the limit of {MOST_FEATURES:,} features.")
-    items = sorted(validate(Items, document, name).features, key=lambda item: item.priority)
-    # Faults are named by the ids of the user's file, before those are replaced.
-    theirs = [
+    items = sorted(validate(ImportedList, document, name).features, key=lambda item: item.priority)
+    # Problems are reported with the ids of the user's file, so look for them before the ids are replaced.
+    originals = [
         Feature.model_construct(
             id=item.id or f"#{number}", name="", test_case="", depends_on=item.dependencies
         )
         for number, item in enumerate(items, 1)
     ]
-    if problem := flaw(theirs):
+    if problem := flaw(originals):
         raise BadInput(f"{name}: {problem}")
-    ids = {feature.id: f"F{number:03}" for number, feature in enumerate(theirs, 1)}
+    ids = {feature.id: f"F{number:03}" for number, feature in enumerate(originals, 1)}
     return [
         Feature(
             id=id,
@@ -113,14 +117,14 @@ def _convert(data: Any, name: str) -> list[Feature]:
     ]
 
 
-def _unproved(feature: Feature) -> Feature:
-    """Attempts and approvals belong to the repository in which they happened."""
+def _without_history(feature: Feature) -> Feature:
+    """The feature without its pass, attempts and approvals, which belong to another repository."""
     notes = f"{feature.notes}\n{CLAIMED}".strip() if feature.passes else feature.notes
     return feature.but(passes=False, notes=notes, attempts=0, approved=[])
 
 
-def _rows(path: Path) -> list[dict[str, Any]]:
-    """AutoForge's table, from a copy: even to read a database, SQLite writes beside it."""
+def _autoforge_rows(path: Path) -> list[dict[str, Any]]:
+    """AutoForge's table. It is read from a copy, because SQLite writes beside a database that it reads."""
     with tempfile.TemporaryDirectory() as folder:
         for suffix in ("", "-wal", "-journal"):
             with suppress(FileNotFoundError):

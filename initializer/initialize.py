@@ -1,4 +1,4 @@
-"""The Initializer's session: from a spec to a scaffold, a list and the way to test them."""
+"""The Initializer's session, which turns a spec into a scaffold, a feature list and a way to test them."""
 
 from dataclasses import dataclass
 
@@ -8,21 +8,29 @@ from gate.hooks import find_hook
 from harness.agent_factory import SessionAgents
 from harness.messages import Effort
 from initializer.draft import Draft
-from initializer.rounds import WHOLE_SPEC, PlanningFailure, prompt, rounds
-from initializer.scaffold import additions, problems
+from initializer.rounds import (
+    MAP_CHARACTERS,
+    SPEC_CHARACTERS,
+    PlanningFailure,
+    RoundFeedback,
+    prompt,
+    run_rounds,
+)
+from initializer.scaffold import ScaffoldValidator
 from repository.features import Feature
 from repository.file_map import file_map
-from repository.filters import filter_faults, refuse_filtered_records
-from repository.git import TreeEntry, decode
+from repository.filters import refuse_filtered_records
 from repository.layout import CHANGES, MAP, PLANS, SETTINGS
 from repository.proofs import proof_path
 from repository.snapshot import Snapshot
-from repository.text import clip, few, line
-from repository.textfiles import is_utf8, rewrite
+from repository.text import clip, line
+from repository.threads import in_thread
 
 
 @dataclass(frozen=True)
 class Scaffold:
+    """What the Initializer made."""
+
     commit: str
     features: list[Feature]
     checks: Checks
@@ -32,61 +40,55 @@ class Scaffold:
 async def initialize(
     gate: Gate, agents: SessionAgents, effort: Effort, seed: Snapshot, draft: Draft, *, existing: bool
 ) -> Scaffold | PlanningFailure:
-    """`seed` is the repository with the spec added. No branch is moved."""
-    git, imported, hook = gate.git, list(draft.given.values()), find_hook(seed)
-    records = [
-        *vars(seed.layout).values(),
-        SETTINGS,
-        proof_path("F001"),
-        f"{PLANS}/F001.md",
-        f"{CHANGES}/F001.md",
-    ]
-    refuse_filtered_records(seed, records)  # Before anything is paid for.
-    async with gate.sandboxes.open(seed.commit, network=True) as box:
-        briefing = prompt(
-            "briefing",
-            root=box.root,
-            toolchain=await gate.sandboxes.toolchain(),
-            files=file_map(path for path in seed.files if not seed.layout.is_protected(path)),
-            map=clip(seed.text(MAP), 10_000),
-            layout=seed.layout,
-            chosen=draft.chosen
-            and draft.checks.model_dump_json(include=set(draft.chosen), exclude_none=True),
-            spec=seed.spec,
-            whole=len(seed.spec.text) <= WHOLE_SPEC,
-            imported=[line(f"{f.id} {f.name}: {f.test_case}", 200) for f in imported[:100]],
-        )
-        scaffold = seed
+    """Set the project up, without moving any branch.
 
-        async def inspect() -> tuple[list[str], str]:
-            nonlocal scaffold
-            first = scaffold is seed
-            tree, dropped = additions(seed, await box.snapshot())
-            if not (found := [exclusion.reason for exclusion in box.excluded]):
-                await box.restore(tree := _in_old_format(seed, tree))
-                scaffold = Snapshot(git, git.commit(tree, [seed.commit], "The scaffold"))
-                unfiltered = filter_faults(seed, scaffold, git.changes(seed.commit, tree))
-                tried = problems(gate, seed, scaffold, draft, fussy=first)
-                found = [*draft.problems(), *unfiltered, *[problem async for problem in tried]]
-            text = found[0] if found else "The scaffold works."
-            agents.trace.add("gate", phase="Initialize", failed=bool(found), text=text)
-            return found, few(dropped)
+    `seed` is the repository with the spec added. `existing` says whether it already held a project.
+    """
+    await in_thread(_require_writable_records, seed)
+    hook = await in_thread(find_hook, seed)
+    task = prompt("initialize", layout=seed.layout, existing=existing, imported=len(draft.given), hook=hook)
+    validator = ScaffoldValidator(gate, seed, draft)
+    async with gate.sandboxes.open(seed.commit, network=True) as sandbox:
+        briefing = await in_thread(_briefing, seed, draft, sandbox.root, await gate.sandboxes.toolchain())
 
-        task = prompt("initialize", layout=seed.layout, existing=existing, imported=len(imported), hook=hook)
-        tools, goal = [draft.add_tool, draft.checks_tool], "set the project up"
-        async with agents.agent(box, system=prompt("initializer"), briefing=[briefing], tools=tools) as agent:
-            summary = await rounds(agent, task, inspect, phase="Initialize", effort=effort, goal=goal)
+        async def validate() -> RoundFeedback:
+            feedback = await validator.validate(sandbox)
+            text = feedback.problems[0] if feedback.problems else "The scaffold works."
+            agents.trace.add("gate", phase="Initialize", failed=bool(feedback.problems), text=text)
+            return feedback
+
+        tools = [draft.add_tool, draft.checks_tool]
+        async with agents.agent(
+            sandbox, system=prompt("initializer"), briefing=[briefing], tools=tools
+        ) as agent:
+            summary = await run_rounds(
+                agent, task, validate, phase="Initialize", effort=effort, goal="set the project up"
+            )
     if isinstance(summary, PlanningFailure):
         return summary
-    return Scaffold(scaffold.commit, list(draft.features.values()), draft.checks, summary)
+    return Scaffold(validator.scaffold.commit, list(draft.features.values()), draft.checks, summary)
 
 
-def _in_old_format(seed: Snapshot, tree: str) -> str:
-    """The tree in which each text file that was added to has the encoding and line endings that it had."""
-    git, mended = seed.git, {}
-    for path, entry in git.changes(seed.commit, tree).items():
-        if entry and entry.mode.startswith("100") and path in seed.files:
-            old, new = (content or b"" for content in git.blobs([seed.files[path].id, entry.id]))
-            if is_utf8(new) and (kept := rewrite(old, decode(new))) != new:
-                mended[path] = TreeEntry(entry.mode, git.store(kept).id)
-    return git.edit(tree, mended)
+def _require_writable_records(seed: Snapshot) -> None:
+    """Refuse, before anything is paid for, a repository in which Overnight could not store its own files."""
+    examples = [proof_path("F001"), f"{PLANS}/F001.md", f"{CHANGES}/F001.md"]
+    refuse_filtered_records(seed, [*vars(seed.layout).values(), SETTINGS, *examples])
+
+
+def _briefing(seed: Snapshot, draft: Draft, root: str, toolchain: str) -> str:
+    user_checks = ""
+    if draft.user_checks:
+        user_checks = draft.checks.model_dump_json(include=set(draft.user_checks), exclude_none=True)
+    imported = list(draft.given.values())[:100]
+    return prompt(
+        "briefing",
+        root=root,
+        toolchain=toolchain,
+        files=file_map(path for path in seed.files if not seed.layout.is_protected(path)),
+        map=clip(seed.text(MAP), MAP_CHARACTERS),
+        layout=seed.layout,
+        chosen=user_checks,
+        spec=seed.spec,
+        whole=len(seed.spec.text) <= SPEC_CHARACTERS,
+        imported=[line(f"{feature.id} {feature.name}: {feature.test_case}", 200) for feature in imported],
+    )

@@ -1,17 +1,17 @@
-"""The list while it is replanned. Code, not the model, decides which features may be touched."""
+"""The feature list while it is replanned. The model may change only the features of changed sections."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import Field
 
 from harness.tools.tool import Arguments, Tool, ToolError
-from initializer.draft import AddFeatures, Draft
+from initializer.draft import AddFeaturesArguments, Draft
 from repository.features import Feature, FeatureList, without
 from repository.spec import OPENING, Spec, key
 from repository.text import few
 
 
-class SettleFeatures(Arguments):
+class SettleFeaturesArguments(Arguments):
     keep: list[str] = Field(default=[], description="Ids whose test case is still right as it stands.")
     retire: list[str] = Field(default=[], description="Ids that the spec no longer asks for.")
 
@@ -19,38 +19,41 @@ class SettleFeatures(Arguments):
 class Revision(Draft):
     def __init__(self, listed: FeatureList, spec: Spec, used: Sequence[str]) -> None:
         """`used` holds every id that the project has ever had."""
+        # These map a section's key to the fingerprint of its text.
         before = {key(title): gist for title, gist in listed.planned_sections.items()}
-        titles = {key(title): title for title in spec.gists}
         now = {key(title): gist for title, gist in spec.gists.items()}
-        # A section that has only been renamed or renumbered has not changed.
-        arrived = {gist: name for name, gist in now.items() if name not in before}
-        moved = {
-            name: arrived.pop(before[name]) for name in before if name not in now and before[name] in arrived
-        }
-        before = {moved.get(name, name): gist for name, gist in before.items()}
-        features = [
-            feature.but(spec=titles[moved[key(feature.spec)]])
-            if feature.spec and key(feature.spec) in moved
-            else feature
-            for feature in listed.features
-        ]
+
+        # A section that has only been renamed or renumbered has not changed, so its features follow it.
+        renamed = _renamed_sections(before, now)
+        before = {renamed.get(name, name): gist for name, gist in before.items()}
+        titles = {key(title): title for title in spec.gists}
+        features = []
+        for feature in listed.features:
+            if feature.spec and key(feature.spec) in renamed:
+                feature = feature.but(spec=titles[renamed[key(feature.spec)]])
+            features.append(feature)
         super().__init__(spec, features)
+
         self.used = {id.lower() for id in used}
         self.changed = {name for name in before | now if before.get(name) != now.get(name)}
-        """The keys of the sections that are new, edited or gone."""
-        missing = self.changed - now.keys()
-        self.gone = [title for title in listed.planned_sections if key(title) in missing]
-        self.settled = now.keys() - self.changed
-        covered = {key(feature.spec) for feature in features if feature.spec}
-        # What no feature comes from, such as the opening or a section of conventions, bears on all of them.
-        self.everything = OPENING in self.changed or bool(
-            (self.changed & before.keys() & now.keys()) - covered
-        )
-        self.undecided = {f.id for f in features if before and f.spec and key(f.spec) in self.changed}
+        """The keys of the sections that are new, edited or removed."""
+        removed = self.changed - now.keys()
+        self.removed_sections = [title for title in listed.planned_sections if key(title) in removed]
+        self.finished_sections = now.keys() - self.changed
+
+        edited = self.changed & before.keys() & now.keys()
+        with_features = {key(feature.spec) for feature in features if feature.spec}
+        self.affects_all = OPENING in self.changed or not edited <= with_features
+        """Whether text that no feature comes from has changed, such as a section of conventions."""
+        self.undecided: set[str] = set()
+        """The ids of the features that the model has yet to rewrite, keep or retire."""
+        if before:
+            self.undecided = {each.id for each in features if each.spec and key(each.spec) in self.changed}
         self.retired: set[str] = set()
 
     def touchable(self, feature: Feature) -> bool:
-        return self.everything or not feature.spec or key(feature.spec) in self.changed
+        """Whether the model may rewrite or retire this feature."""
+        return self.affects_all or not feature.spec or key(feature.spec) in self.changed
 
     @property
     def result(self) -> list[Feature]:
@@ -64,7 +67,7 @@ class Revision(Draft):
             )
         yield from super().problems()
 
-    def taken(self) -> Iterable[str]:
+    def reserved_ids(self) -> Iterable[str]:
         return [*self.features, *self.used]
 
     def admit(self, feature: Feature) -> Feature:
@@ -74,14 +77,14 @@ class Revision(Draft):
                 f"Nothing was added: {feature.id} was once another feature's id. Leave the id out."
             )
         if not self.touchable(old or feature):
-            raise ToolError(f"Nothing was added: {_untouchable(old or feature)}")
+            raise ToolError(f"Nothing was added: {_unchanged_section_message(old or feature)}")
         if old is None:
             return feature
         new = old.but(
             name=feature.name,
             test_case=feature.test_case,
             depends_on=feature.depends_on or old.depends_on,
-            spec=feature.spec or self._home(old),
+            spec=feature.spec or self._current_section(old),
             notes=old.notes if feature.notes in old.notes else f"{old.notes}\n{feature.notes}".strip(),
         )
         return new if new.fingerprint == old.fingerprint else new.reopened()
@@ -91,30 +94,33 @@ class Revision(Draft):
         self.undecided -= batch.keys()
         self.retired -= batch.keys()
 
-    async def settle_features(self, given: SettleFeatures) -> str:
-        if unknown := [id for id in (*given.keep, *given.retire) if id not in self.features]:
+    async def settle_features(self, arguments: SettleFeaturesArguments) -> str:
+        if unknown := [id for id in (*arguments.keep, *arguments.retire) if id not in self.features]:
             raise ToolError(f"Nothing was done: the list has no {few(unknown)}.")
-        if both := [id for id in given.keep if id in given.retire]:
+        if both := [id for id in arguments.keep if id in arguments.retire]:
             raise ToolError(f"Nothing was done: {few(both)} can't be both kept and retired.")
-        for id in given.retire:
-            if not self.touchable(feature := self.given.get(id, self.features[id])):
-                raise ToolError(f"Nothing was done: {_untouchable(feature)}")
-        kept = [self.given[id] for id in given.keep if id in self.given and self.touchable(self.given[id])]
-        self.store({feature.id: feature.but(spec=self._home(feature)) for feature in kept})
-        self.retired |= set(given.retire)
+        for id in arguments.retire:
+            feature = self.given.get(id, self.features[id])
+            if not self.touchable(feature):
+                raise ToolError(f"Nothing was done: {_unchanged_section_message(feature)}")
+        kept = [
+            self.given[id] for id in arguments.keep if id in self.given and self.touchable(self.given[id])
+        ]
+        self.store({feature.id: feature.but(spec=self._current_section(feature)) for feature in kept})
+        self.retired |= set(arguments.retire)
         self.undecided -= self.retired
-        return self._left()
+        return self._undecided_note()
 
-    async def add_features(self, given: AddFeatures) -> str:
-        return f"{await super().add_features(given)} {self._left()}"
+    async def add_features(self, arguments: AddFeaturesArguments) -> str:
+        return f"{await super().add_features(arguments)} {self._undecided_note()}"
 
-    def _left(self) -> str:
+    def _undecided_note(self) -> str:
         if not self.undecided:
             return "Nothing is left to decide."
         return f"Not decided by the calls up to this one: {few(sorted(self.undecided), 100)}."
 
-    def _home(self, feature: Feature) -> str | None:
-        """Its section, unless that is gone."""
+    def _current_section(self, feature: Feature) -> str | None:
+        """The title of its section, or None if the spec no longer has that section."""
         return feature.spec if self.spec.under(feature.spec) else None
 
     @property
@@ -123,10 +129,20 @@ class Revision(Draft):
             "settle_features",
             "Keep features as they are, with their proofs, or take them off the list. Retiring one leaves "
             "its code in place. Returns the ids that still need a decision.",
-            SettleFeatures,
+            SettleFeaturesArguments,
             self.settle_features,
         )
 
 
-def _untouchable(feature: Feature) -> str:
+def _renamed_sections(before: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+    """The new key for each old key whose text is now found, unchanged, under a new title."""
+    new_keys = {gist: name for name, gist in now.items() if name not in before}
+    renamed = {}
+    for name, gist in before.items():
+        if name not in now and gist in new_keys:
+            renamed[name] = new_keys.pop(gist)
+    return renamed
+
+
+def _unchanged_section_message(feature: Feature) -> str:
     return f"{feature.id} belongs to the section {feature.spec!r}, which has not changed. Leave that alone."

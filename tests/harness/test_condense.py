@@ -43,6 +43,7 @@ def test_a_failure_in_the_middle_keeps_its_context(runner):
     assert len(short) < 1300
 
 
+@pytest.mark.slow
 def test_a_real_pytest_log_keeps_the_failing_assertion(tmp_path):
     (tmp_path / "test_many.py").write_text(
         "import pytest\n@pytest.mark.parametrize('n', range(500))\ndef test_small(n):\n    assert n != 250\n"

@@ -3,6 +3,8 @@ import pytest
 from tests.harness.rig import BRIEFING, PROVIDERS, bash, turn
 from tests.model_server import error, overflow, say, stop, tokens
 
+pytestmark = pytest.mark.slow
+
 FULL = tokens(input=900_000)
 
 
@@ -32,16 +34,16 @@ async def test_a_full_context_restarts_from_the_models_own_state(rig, provider):
     ],
 )
 async def test_without_a_summary_the_state_comes_from_the_history(rig, answers):
-    ending = await turn(await rig.agent(bash("true"), *answers, say("Done."), session_usd=100))
-    assert (ending.kind, len(rig.results)) == ("done", 2)
+    turn_result = await turn(await rig.agent(bash("true"), *answers, say("Done."), session_usd=100))
+    assert (turn_result.kind, len(rig.results)) == ("done", 2)
     assert not rig.requests[-1].turns
     assert "Blockers: your last call failed.\nclue" in rig.requests[-1].texts[-2]
 
 
 async def test_a_context_too_small_for_the_briefing_is_a_fault(rig):
-    ending = await turn(await rig.agent(bash("true"), overflow()))
-    assert (ending.kind, len(rig.requests)) == ("fault", 3)
-    assert "can't hold even the briefing" in ending.text
+    turn_result = await turn(await rig.agent(bash("true"), overflow()))
+    assert (turn_result.kind, len(rig.requests)) == ("fault", 3)
+    assert "can't hold even the briefing" in turn_result.text
 
 
 async def test_a_context_that_starts_nearly_full_is_not_restarted_at_every_step(rig):

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 import tomllib
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def test_a_line_is_split_into_its_commands(script, expected):
     assert split_commands(script) == expected
 
 
+@pytest.mark.slow
 async def test_the_first_rule_that_matches_decides(rig):
     calls = [
         bash("function npm { echo ran; }"),
@@ -47,12 +49,14 @@ async def test_the_first_rule_that_matches_decides(rig):
     assert not await rig.exists("vendor/lib.js")
 
 
+@pytest.mark.slow
 async def test_denying_everything_leaves_the_way_out(rig):
     script = [bash("ls"), call("give_up", reason="No tools.")]
     assert (await turn(await rig.agent(*script, extensions={"rules": [{"action": "deny"}]}))).kind == "tool"
     assert "denies" in rig.results[0]
 
 
+@pytest.mark.slow
 async def test_hooks_allow_warn_and_block(rig):
     before = "case $(cat) in *secret*) echo Not that.; exit 2;; *odd*) echo Hm.; exit 1;; esac"
     hooks = [
@@ -79,26 +83,31 @@ async def test_hooks_allow_warn_and_block(rig):
     }
 
 
+@pytest.mark.slow
 async def test_a_stop_hook_sends_the_agent_back_but_not_forever(rig):
     script = [bash("echo 'breakpoint()' > a.py"), say("Done."), bash("rm a.py"), say("Mended.")]
     agent = await rig.agent(*script, script[0], say("Done."), extensions=HOOKS)
     assert (await turn(agent)).text == "Mended."
     assert "a.py:1:breakpoint()" in rig.requests[2].texts[-1]
-    ending = await turn(agent, 1)
-    assert (ending.kind, len(rig.requests)) == ("stuck", 9)
+    turn_result = await turn(agent, 1)
+    assert (turn_result.kind, len(rig.requests)) == ("stuck", 9)
 
 
+@pytest.mark.slow
 async def test_a_slow_or_busy_hook_lets_no_call_through_unchecked(rig, monkeypatch):
     monkeypatch.setattr(configured, "MINUTE", 1.0)
     hook = {"on": "before", "command": "grep -q slow && sleep 500; exit 2", "seconds": 1, "per_minute": 1}
     script = [bash("touch a") + bash("touch b"), bash("touch slow"), say("Done.")]
-    await turn(await rig.agent(*script, extensions={"hooks": [hook]}))
+    agent = await rig.agent(*script, extensions={"hooks": [hook]})
+    began = time.time()
+    await turn(agent)
     first, second, slow = rig.events("tool")
     assert all(each.result.startswith("Not run.") for each in (first, second, slow))
-    assert second.at - first.at > 0.5
+    assert second.at - began >= configured.MINUTE
     assert "more than 1 s" in slow.result
 
 
+@pytest.mark.slow
 async def test_explorers_only_read_and_return_their_conclusions_at_the_sessions_cost(rig):
     def script(request):
         if request.phase != "Explore":

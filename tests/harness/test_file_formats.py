@@ -25,6 +25,7 @@ def test_new_text_takes_the_format_of_the_old(old, new, kept):
     assert rewrite(old, new) == kept
 
 
+@pytest.mark.slow
 async def test_write_and_edit_change_only_the_lines_that_differ(use, sandbox):
     await sandbox.write("a", BOM + b"one\r\ntwo\nthree\r\n")
     assert "were kept" in (await use("write", path="a", content="one\n2\nthree\n")).text
@@ -33,6 +34,7 @@ async def test_write_and_edit_change_only_the_lines_that_differ(use, sandbox):
     assert await sandbox.read("a") == BOM + b"1\r\n2\n3\n4\r\n"
 
 
+@pytest.mark.slow
 async def test_a_change_that_would_corrupt_another_encoding_is_refused(use, sandbox):
     for content in (JAPANESE.encode("shift-jis"), JAPANESE.encode("utf-16"), b"size = caf\xe9\n"):
         await sandbox.write("a", content)

@@ -1,10 +1,20 @@
+import asyncio
 import time
 
 import pytest
 
-from harness.budget import RunBudget
+from harness.budget import RunBudget, Spend
 from tests.harness.rig import bash, turn
 from tests.model_server import bad_key, billing, error, rate_limited, say, tokens
+
+pytestmark = pytest.mark.slow
+
+
+async def is_written(sandbox, path):
+    try:
+        return bool(await sandbox.read(path))
+    except FileNotFoundError:
+        return False
 
 
 def busy(request):
@@ -20,27 +30,32 @@ def busy(request):
     ],
 )
 async def test_the_agent_is_told_once_near_a_limit_and_stopped_at_it(rig, limits, name):
-    ending = await turn(await rig.agent(busy, **limits))
-    assert (ending.kind, len(rig.requests)) == ("limit", 10)
-    assert name in ending.text
+    turn_result = await turn(await rig.agent(busy, **limits))
+    assert (turn_result.kind, len(rig.requests)) == ("limit", 10)
+    assert name in turn_result.text
     assert [step for step, result in enumerate(rig.results, 1) if name in result] == [8]
 
 
-async def test_an_empty_purse_pauses_the_turn_until_another_night(rig):
+async def test_a_spent_run_budget_pauses_the_turn_until_another_run(rig):
     run = RunBudget(0.25, None)
-    ending = await turn(await rig.agent(busy, run_budget=RunBudget(9, None, run)))
-    assert (ending.kind, len(rig.requests), run.spent) == ("paused", 3, pytest.approx(0.3, abs=1e-4))
+    turn_result = await turn(await rig.agent(busy, run_budget=RunBudget(9, None, run)))
+    assert (turn_result.kind, len(rig.requests), run.spent) == ("paused", 3, pytest.approx(0.3, abs=1e-4))
 
-    ending = await turn(
+    turn_result = await turn(
         await rig.agent(say("Done.") + tokens(input=1, cache_read=0, cache_write=0, output=500))
     )
-    assert (ending.kind, rig.requests[-1].step) == ("done", 3)
+    assert (turn_result.kind, rig.requests[-1].step) == ("done", 3)
     assert (rig.budget.spend.cost_usd, rig.budget.run_budget.spent) == pytest.approx((0.31, 0.01), abs=1e-4)
 
 
 async def test_a_command_in_flight_is_cut_at_the_sessions_time(rig):
-    ending = await turn(await rig.agent(bash("echo $BASHPID > pid; exec sleep 500"), session_minutes=0.03))
-    assert (ending.kind, "minutes" in ending.text) == ("limit", True)
+    working = asyncio.create_task(turn(await rig.agent(bash("echo $BASHPID > pid; exec sleep 500"))))
+    while not (working.done() or await is_written(rig.sandbox, "pid")):
+        await asyncio.sleep(0.05)
+    rig.budget.load(Spend(seconds=3600))
+    rig.budget.exclude_wait(0)  # This works out the deadline again.
+    turn_result = await working
+    assert (turn_result.kind, "minutes" in turn_result.text) == ("limit", True)
     assert "cut short" in rig.results[0]
     assert (await rig.sandbox.run("test -s pid && ! kill -0 $(cat pid)", 10)).ok
 
@@ -52,9 +67,22 @@ async def test_a_request_in_flight_is_cut_at_the_runs_time(rig):
 
 
 async def test_waiting_for_the_provider_uses_none_of_the_sessions_time(rig):
-    ending = await turn(await rig.agent(rate_limited(3), say("Done."), session_minutes=0.04))
-    assert ending.kind == "done"
-    assert rig.events("wait")[0].seconds > 2
+    agent = await rig.agent(rate_limited(2), say("Done."))
+    began = time.monotonic()
+    assert (await turn(agent)).kind == "done"
+    [wait] = rig.events("wait")
+    assert 0 < rig.budget.spend.seconds <= time.monotonic() - began - wait.seconds + 0.01
+
+
+async def test_a_request_that_fails_uses_none_of_the_sessions_time(rig):
+    def fail_slowly(request):
+        time.sleep(0.5)
+        return error(400)
+
+    agent = await rig.agent(fail_slowly)
+    began = time.monotonic()
+    assert (await turn(agent)).kind == "fault"
+    assert rig.budget.spend.seconds <= time.monotonic() - began - 0.5
 
 
 async def test_the_machines_sleep_uses_none_of_the_sessions_time(rig, monkeypatch):

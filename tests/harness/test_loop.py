@@ -9,6 +9,8 @@ from harness.tools.tool import Arguments, Tool
 from tests.harness.rig import PROVIDERS, bash, turn
 from tests.model_server import call, raw_call, say, stop, think
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_phases_share_one_conversation_and_its_cache(rig, provider):
@@ -59,9 +61,9 @@ async def test_a_bad_call_is_told_how_to_mend_it(rig, provider):
     calls = (
         call("shell") + call("read", file="a") + call("give_up") + call("write", path="a", content="\ud83d")
     )
-    ending = await turn(await rig.agent(calls, raw_call("bash", "[1]"), say("Done."), provider=provider))
+    turn_result = await turn(await rig.agent(calls, raw_call("bash", "[1]"), say("Done."), provider=provider))
 
-    assert ending.kind == "done"
+    assert turn_result.kind == "done"
     assert "You have: bash, read" in rig.results[0]
     assert "read(path, offset, limit)" in rig.results[1]
     assert "reason: Field required" in rig.results[2]
@@ -98,15 +100,15 @@ async def test_reads_run_together_but_never_past_a_write(rig):
     ],
 )
 async def test_useless_replies_are_answered_twice_and_then_end_the_turn(rig, reply, lesson):
-    ending = await turn(await rig.agent(reply, bash("true"), reply))
-    assert (ending.kind, len(rig.requests)) == ("stuck", 5)
-    assert lesson in ending.text
+    turn_result = await turn(await rig.agent(reply, bash("true"), reply))
+    assert (turn_result.kind, len(rig.requests)) == ("stuck", 5)
+    assert lesson in turn_result.text
     assert rig.requests[-1].round == 1
 
 
 async def test_a_paused_reply_is_sent_back(rig):
-    ending = await turn(await rig.agent(say("Thinking on.") + stop("pause"), say("Done.")))
-    assert (ending.kind, ending.text) == ("done", "Done.")
+    turn_result = await turn(await rig.agent(say("Thinking on.") + stop("pause"), say("Done.")))
+    assert (turn_result.kind, turn_result.text) == ("done", "Done.")
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -12,6 +12,8 @@ from repository.errors import InfrastructureError
 from tests.harness.rig import turn
 from tests.model_server import call, say
 
+pytestmark = pytest.mark.slow
+
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
 
@@ -34,8 +36,8 @@ async def test_a_real_servers_tools_are_called_and_their_results_bounded(rig):
 
 async def test_a_server_that_dies_gives_errors_and_the_agent_goes_on(rig):
     script = [call("shop__crash"), call("shop__add", a=1, b=1), say("Done.")]
-    ending = await turn(await rig.agent(*script, extensions={"mcp": {"shop": {"command": SERVER}}}))
-    assert ending.kind == "done"
+    turn_result = await turn(await rig.agent(*script, extensions={"mcp": {"shop": {"command": SERVER}}}))
+    assert turn_result.kind == "done"
     assert [result.startswith("The server shop failed") for result in rig.results] == [True, True]
 
 

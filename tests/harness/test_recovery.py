@@ -6,6 +6,8 @@ from tests.harness.rig import PROVIDERS, bash, turn
 from tests.model_server import call, say
 from tests.sandbox.project import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_a_journal_cut_anywhere_resumes_and_repeats_no_command(rig, provider):

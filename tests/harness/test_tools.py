@@ -21,13 +21,15 @@ def use(sandbox):
     return lambda name, **arguments: tools[name].call(arguments)
 
 
+@pytest.mark.slow
 async def test_bash_says_how_a_command_ended(use):
     assert (await use("bash", command="true")).text == "[Exit status 0, no output]"
-    late = await use("bash", command="echo begun; sleep 500", timeout=1)
+    late = await use("bash", command="echo begun; sleep 500", timeout=4)
     assert late.error
     assert re.match(r"begun\n.*Timed out.*up to 100", late.text, re.DOTALL)
 
 
+@pytest.mark.slow
 async def test_a_shortened_log_can_be_searched(use):
     short = await use("bash", command="seq -f 'tests/t.py::test_%g PASSED [ 50%%]' 1200; echo 1200 passed")
     assert len(short.text) < 300
@@ -35,6 +37,7 @@ async def test_a_shortened_log_can_be_searched(use):
     assert (await use("bash", command=f"grep test_7 {log}")).text.count("PASSED") == 111
 
 
+@pytest.mark.slow
 async def test_read_gives_numbered_windows(use):
     await use("bash", command=r"(printf '\xef\xbb\xbf'; seq -f $'line %g\r' 1500) > 'é x.txt'; : > empty")
     assert (await use("read", path="é x.txt", limit=2)).text == (
@@ -45,6 +48,7 @@ async def test_read_gives_numbered_windows(use):
     assert (await use("read", path="empty")).text == "[The file is empty.]"
 
 
+@pytest.mark.slow
 async def test_what_cannot_be_read_or_written_says_why(use, sandbox):
     await sandbox.write("data/blob", b"\0\1")
     await sandbox.write("torn.png", b"\x89PNG\r\n\x1a\n...")
@@ -60,6 +64,7 @@ async def test_what_cannot_be_read_or_written_says_why(use, sandbox):
     assert "only 1 lines" in (await use("read", path="README.md", offset=5)).text
 
 
+@pytest.mark.slow
 async def test_a_noisy_image_is_bounded_in_bytes_too(use, sandbox):
     noise = PIL.Image.frombytes("RGB", (1500, 1500), random.Random(1).randbytes(3 * 1500 * 1500))
     noise.save(file := io.BytesIO(), "PNG", compress_level=0)
@@ -67,6 +72,7 @@ async def test_a_noisy_image_is_bounded_in_bytes_too(use, sandbox):
     assert len((await use("read", path="shot")).image.base64) < 1_200_000
 
 
+@pytest.mark.slow
 async def test_edit_refuses_a_file_that_changed_since_it_was_read(use, sandbox):
     await sandbox.write("a.txt", b"caf\xe9\r\none\r\n")
     assert not (await use("edit", path="a.txt", old="one", new="two")).error
@@ -89,6 +95,7 @@ async def test_edit_refuses_a_file_that_changed_since_it_was_read(use, sandbox):
         ("a.js", "import a from 'a';\nexport default a;\n", "function f( {\n"),
     ],
 )
+@pytest.mark.slow
 async def test_a_syntax_error_is_reported_by_the_call_that_made_it(use, sandbox, path, good, bad):
     if path.endswith("js"):
         need((await sandbox.run("node --version", 20)).ok, "node")
@@ -99,17 +106,20 @@ async def test_a_syntax_error_is_reported_by_the_call_that_made_it(use, sandbox,
     assert not (await sandbox.run("test -e ran", 5)).ok
 
 
+@pytest.mark.slow
 async def test_dialects_are_not_called_errors(use):
     for path, content in {"tsconfig.json": "{ // why\n}", "App.js": "const a = <b>x</b>;"}.items():
         assert "syntax" not in (await use("write", path=path, content=content)).text
 
 
+@pytest.mark.slow
 async def test_setup_runs_the_edited_init_script(use):
     await use("write", path="init.sh", content="echo no such package; exit 4\n")
     output = await use("setup")
     assert (output.error, output.text) == (True, "no such package\n[Exit status 4]")
 
 
+@pytest.mark.slow
 async def test_the_standard_tools_take_few_tokens(sandbox):
     specs = [tool.spec.model_dump() for tool in standard_tools(sandbox, Limits())]
     assert len(json.dumps(specs, separators=(",", ":"))) <= 2400

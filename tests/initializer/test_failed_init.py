@@ -40,6 +40,7 @@ def test_untouched_folders_go_again(world):
 
 
 @pytest.mark.parametrize("use", ["add notes.md", "remote add origin ../other", "config user.name Person"])
+@pytest.mark.slow
 def test_a_repository_that_a_person_has_used_stays(tmp_path, use):
     (tmp_path / "notes.md").write_text("Mine")
     with open_repository(tmp_path) as git:
@@ -47,6 +48,7 @@ def test_a_repository_that_a_person_has_used_stays(tmp_path, use):
     assert (tmp_path / ".git/HEAD").exists()
 
 
+@pytest.mark.slow
 def test_a_damaged_git_folder_that_was_there_stays(tmp_path):
     (kept := tmp_path / ".git/objects/ab").mkdir(parents=True)
     with open_repository(tmp_path):

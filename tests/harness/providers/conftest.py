@@ -7,7 +7,7 @@ import pytest
 
 from harness import retry
 from harness.models import ModelOptions, Models
-from harness.providers import provider_model as served
+from harness.providers import provider_model
 from tests.harness.providers.talk import NAMES, Talk
 from tests.model_server import ModelServer, say
 
@@ -53,7 +53,7 @@ def talk(protocol, server, models):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """The wall clock as the adapters see it. A nap takes no real time, and moves it on by `pace` times."""
+    """The wall clock as the providers see it. A sleep takes no real time, and moves it on by `pace` times."""
     clock, start = SimpleNamespace(ahead=0.0, pace=1), time.time()
 
     async def sleep(seconds):
@@ -63,5 +63,5 @@ def clock(monkeypatch):
     fake = SimpleNamespace(**vars(time) | {"time": lambda: start + clock.ahead})
     monkeypatch.setattr(retry, "asyncio", SimpleNamespace(sleep=sleep))
     monkeypatch.setattr(retry, "time", fake)
-    monkeypatch.setattr(served, "time", fake)
+    monkeypatch.setattr(provider_model, "time", fake)
     return clock

@@ -24,6 +24,7 @@ async def test_with_no_model_the_key_that_is_set_decides(models, monkeypatch):
     assert chosen.secrets() == ["from-my-shell", "from-my-file"]
 
 
+@pytest.mark.slow
 async def test_each_way_of_writing_a_name_gives_the_one_model(server, models):
     chosen = models(" Claude-Opus-5-6 ")
     assert chosen.get() is chosen.get("Anthropic: claude-opus-5-6") is chosen.get("claude-opus-5-6")
@@ -70,6 +71,7 @@ async def test_an_unknown_price_needs_a_price_or_a_cap_except_on_a_local_server(
 
 @pytest.mark.parametrize("name", [*NAMES.values(), "ollama:small"])
 @pytest.mark.parametrize(("own", "header"), [(None, "Authorization"), ("the-gateways-key", "authorization")])
+@pytest.mark.slow
 async def test_no_choice_of_model_sends_a_vendors_key_to_base_url(
     server, models, monkeypatch, name, own, header
 ):
@@ -84,6 +86,7 @@ async def test_no_choice_of_model_sends_a_vendors_key_to_base_url(
     assert "dummy" not in str(request.headers)
 
 
+@pytest.mark.slow
 async def test_a_vendor_gets_its_own_key_and_never_that_of_base_url(server, models):
     with ModelServer(lambda request: say("Hi.")) as gateway:
         roles = {"review_model": NAMES["responses"], "fallback_model": "chat:small"}
@@ -109,6 +112,7 @@ def test_an_address_may_be_written_in_any_usual_way(name, written, used):
     assert endpoints.find(name).url == used
 
 
+@pytest.mark.slow
 async def test_a_server_on_loopback_is_not_asked_for_through_a_proxy(talk, server, monkeypatch):
     with ModelServer(lambda request: say("Proxied.")) as proxy:
         for name in ("http_proxy", "HTTP_PROXY"):
@@ -117,14 +121,16 @@ async def test_a_server_on_loopback_is_not_asked_for_through_a_proxy(talk, serve
         assert (await talk.say()).text == "Done."
 
 
+@pytest.mark.slow
 async def test_a_proxy_variable_that_cannot_work_is_named(server, models, monkeypatch):
     monkeypatch.setenv("https_proxy", "gopher://127.0.0.1:1")
     chosen = models("chat:small", base_url=server.url.replace("http", "https"))
     chosen.warm()
-    fault = await Talk(chosen.get()).say()
-    assert fault.kind == "account" and "proxy" in fault.message
+    failure = await Talk(chosen.get()).say()
+    assert failure.kind == "account" and "proxy" in failure.message
 
 
+@pytest.mark.slow
 def test_an_sdk_is_imported_only_by_warming_and_only_the_one_in_use():
     program = """
 import sys, threading

@@ -8,6 +8,8 @@ from harness.messages import Image, Reply
 from tests.harness.providers.talk import NAMES, SYSTEM, Talk
 from tests.model_server import Answer, call, error, in_turn, raw_call, say, stop, think, tokens
 
+pytestmark = pytest.mark.slow
+
 PICTURE = Image(media_type="image/png", base64="aGVsbG8=")
 LS = call("bash", command="ls")
 
@@ -159,14 +161,14 @@ async def test_an_organisation_that_may_not_see_summaries_goes_without(server, m
 
 async def test_a_tool_call_written_as_text_is_not_taken_for_a_finished_turn(server, models):
     server.script = lambda request: say('<tool_call>{"name": "bash"}</tool_call>')
-    fault = await Talk(models("chat:small").get()).say()
-    assert fault.kind == "rejected" and "tool parser" in fault.message
+    failure = await Talk(models("chat:small").get()).say()
+    assert failure.kind == "rejected" and "tool parser" in failure.message
 
 
 async def test_a_prompt_that_ollama_cut_silently_is_an_overflow(server, models):
     server.script = lambda request: say("What?") + tokens(input=256)
-    fault = await Talk(models("ollama:small", base_url=server.url).get()).say()
-    assert fault.kind == "overflow" and "OLLAMA_CONTEXT_LENGTH" in fault.message
+    failure = await Talk(models("ollama:small", base_url=server.url).get()).say()
+    assert failure.kind == "overflow" and "OLLAMA_CONTEXT_LENGTH" in failure.message
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -19,6 +19,8 @@ from tests.model_server import (
 )
 from tests.sandbox.project import eventually
 
+pytestmark = pytest.mark.slow
+
 USED = tokens(input=2000, cache_read=90_000, cache_write=8000, output=2000)
 BRIEFING = "The same for all. " * 400
 
@@ -126,13 +128,13 @@ async def test_the_one_count_that_a_server_gives_is_kept(talk, server, counted):
     assert used.input > 1000 and used.output > 100
 
 
-@pytest.mark.parametrize("fault", [cut(), drop(), error_event()])
-async def test_a_stream_that_breaks_is_charged_about_what_it_used(talk, server, clock, fault):
+@pytest.mark.parametrize("failure", [cut(), drop(), error_event()])
+async def test_a_stream_that_breaks_is_charged_about_what_it_used(talk, server, clock, failure):
     await talk.say(BRIEFING * 20)
     answer = call("bash", command="echo word; " * 2000)
     server.script = in_turn(answer)
     whole = await Talk(talk.model).say(BRIEFING * 20)
-    server.script, talk.seconds = in_turn(answer + fault), -1
+    server.script, talk.seconds = in_turn(answer + failure), -1
     await talk.say()
     [broken] = talk.charges
     assert broken.usage.prompt == pytest.approx(whole.usage.prompt, rel=0.2)
@@ -142,7 +144,7 @@ async def test_a_stream_that_breaks_is_charged_about_what_it_used(talk, server, 
 
 
 async def test_a_request_that_is_turned_away_costs_nothing(talk, server, clock):
-    for fault in (overloaded(), drop()):
-        server.script, talk.seconds = in_turn(fault), -1
+    for failure in (overloaded(), drop()):
+        server.script, talk.seconds = in_turn(failure), -1
         assert (await talk.say()).cost_usd == 0
     assert talk.charges == []

@@ -7,6 +7,8 @@ from tests.harness.providers.talk import Talk
 from tests.llama import WINDOW, llama  # noqa: F401
 from tests.model_server import call
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["anthropic:smol", "openai:smol", "chat:smol"])
 def talk(request, llama, models):  # noqa: F811

@@ -85,18 +85,18 @@ async def test_reasoning_is_kept_under_the_servers_own_names(serve):
     ],
 )
 async def test_what_is_no_reply_ends_soon_and_says_why(serve, clock, content, kind, message):
-    fault = await serve(content, kind)
-    assert fault.kind == "unavailable" and message in fault.message
+    failure = await serve(content, kind)
+    assert failure.kind == "unavailable" and message in failure.message
     assert clock.ahead < 20
 
 
 async def test_a_call_that_anthropic_marks_as_incomplete_is_neither_run_nor_sent_back(serve):
-    def block(index, arguments, **ending):
+    def block(index, arguments, **turn_result):
         call = {"type": "tool_use", "id": f"call{index}", "name": "f", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": arguments}
         yield {"type": "content_block_start", "index": index, "content_block": call}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index, **ending}
+        yield {"type": "content_block_stop", "index": index, **turn_result}
 
     events = [
         {"type": "message_start", "message": {}},

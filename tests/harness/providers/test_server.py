@@ -10,6 +10,8 @@ import pytest
 from tests.harness.providers.talk import NAMES, Talk
 from tests.model_server import call, say
 
+pytestmark = pytest.mark.slow
+
 PATHS = {"anthropic": "messages", "responses": "responses", "chat": "chat/completions"}
 MARK = {"cache_control": {"type": "ephemeral", "ttl": "5m"}}
 # Each history is: prompt, reply with a call, result, reply, effort item (not on chat), prompt.

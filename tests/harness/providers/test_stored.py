@@ -8,6 +8,8 @@ import pytest
 from harness.messages import Conversation
 from tests.harness.providers.talk import NAMES, Talk
 
+pytestmark = pytest.mark.slow
+
 STORED = json.loads(Path(__file__).with_name("stored_by_0.1.0.json").read_text("utf-8"))
 
 

@@ -58,16 +58,16 @@ FINAL = {
 
 
 async def test_a_passing_fault_is_retried_and_nothing_of_it_is_kept(talk, server):
-    for name, fault in PASSING.items():
-        server.script, talk.waits = in_turn(fault, say("Done.")), []
+    for name, failure in PASSING.items():
+        server.script, talk.waits = in_turn(failure, say("Done.")), []
         reply = await talk.say()
         assert (reply.text, reply.calls, len(talk.waits)) == ("Done.", [], 1), name
         assert server.requests[-1].body == server.requests[-2].body
 
 
 async def test_a_final_fault_is_not_retried(talk, server):
-    for name, (fault, kind) in FINAL.items():
-        server.script = in_turn(fault)
+    for name, (failure, kind) in FINAL.items():
+        server.script = in_turn(failure)
         assert (await talk.say()).kind == kind, name
     assert (len(server.requests), talk.waits) == (len(FINAL), [])
 
@@ -81,8 +81,8 @@ async def test_a_rate_limit_is_waited_out_for_hours(talk, server, clock):
 
 async def test_a_rate_limit_that_outlasts_the_night_is_not_waited_for(talk, server):
     server.script, talk.seconds = in_turn(rate_limited(3600)), 600
-    fault = await talk.say()
-    assert (fault.kind, talk.waits) == ("unavailable", []) and "holds until" in fault.message
+    failure = await talk.say()
+    assert (failure.kind, talk.waits) == ("unavailable", []) and "holds until" in failure.message
 
 
 async def test_a_limit_that_asks_for_no_wait_is_not_hammered(talk, server):
@@ -111,9 +111,9 @@ async def test_lasting_overload_ends_in_a_bounded_time(talk, server, clock):
     assert 600 < clock.ahead < 900
 
 
-@pytest.mark.parametrize("fault", [overloaded(), rate_limited(3600)])
-async def test_a_fallback_shortens_the_wait(server, models, clock, fault):
-    server.script = lambda request: fault if request.protocol == "anthropic" else say("Here.")
+@pytest.mark.parametrize("failure", [overloaded(), rate_limited(3600)])
+async def test_a_fallback_shortens_the_wait(server, models, clock, failure):
+    server.script = lambda request: failure if request.protocol == "anthropic" else say("Here.")
     model = models(NAMES["anthropic"], fallback_model=NAMES["responses"]).get()
     assert (await Talk(model).say()).kind == "unavailable"
     assert clock.ahead < 20
@@ -124,8 +124,8 @@ async def test_a_fallback_shortens_the_wait(server, models, clock, fault):
 async def test_cut_streams_are_paid_for_and_so_are_few(server, models):
     server.script = in_turn(RM + cut())
     talk = Talk(models(NAMES["anthropic"]).get())
-    fault = await talk.say()
-    assert (fault.kind, len(server.requests)) == ("unavailable", retry.FEW_TRIES)
+    failure = await talk.say()
+    assert (failure.kind, len(server.requests)) == ("unavailable", retry.FEW_TRIES)
     assert [each.usage.prompt for each in talk.charges] == [each.usage.prompt for each in server.requests]
     assert all(each.cost_usd > 0 for each in talk.charges)
 
@@ -137,16 +137,20 @@ async def test_anthropics_own_stop_reasons(server, models):
     server.script = in_turn(RM + stop("server_timeout"))
     assert (await talk.say()).stop == "length"
     server.script = in_turn(RM + stop("model_context_window_exceeded"))
-    fault = await talk.say()
-    assert fault.kind == "overflow" and talk.charges[-1].cost_usd > 0
+    failure = await talk.say()
+    assert failure.kind == "overflow" and talk.charges[-1].cost_usd > 0
 
 
 async def test_a_server_that_is_not_running_fails_within_seconds(protocol, models, clock):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        fault = await Talk(models(NAMES[protocol], base_url=url).get()).say()
-    assert fault.kind == "unavailable" and url in fault.message and "Is the server running?" in fault.message
+        failure = await Talk(models(NAMES[protocol], base_url=url).get()).say()
+    assert (
+        failure.kind == "unavailable"
+        and url in failure.message
+        and "Is the server running?" in failure.message
+    )
     assert clock.ahead < 2
 
 
