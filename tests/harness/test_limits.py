@@ -6,15 +6,9 @@ import pytest
 from harness.budget import RunBudget, Spend
 from tests.harness.rig import bash, turn
 from tests.model_server import bad_key, billing, error, rate_limited, say, tokens
+from tests.sandbox.project import eventually
 
 pytestmark = pytest.mark.slow
-
-
-async def is_written(sandbox, path):
-    try:
-        return bool(await sandbox.read(path))
-    except FileNotFoundError:
-        return False
 
 
 def busy(request):
@@ -48,10 +42,11 @@ async def test_a_spent_run_budget_pauses_the_turn_until_another_run(rig):
     assert (rig.budget.spend.cost_usd, rig.budget.run_budget.spent) == pytest.approx((0.31, 0.01), abs=1e-4)
 
 
-async def test_a_command_in_flight_is_cut_at_the_sessions_time(rig):
-    working = asyncio.create_task(turn(await rig.agent(bash("echo $BASHPID > pid; exec sleep 500"))))
-    while not (working.done() or await is_written(rig.sandbox, "pid")):
-        await asyncio.sleep(0.05)
+async def test_a_command_in_flight_is_cut_at_the_sessions_time(rig, tmp_path):
+    working = asyncio.create_task(
+        turn(await rig.agent(bash("echo $BASHPID > pid; touch begun; exec sleep 500")))
+    )
+    await eventually(lambda: any(tmp_path.rglob("begun")))
     rig.budget.load(Spend(seconds=3600))
     rig.budget.exclude_wait(0)  # This works out the deadline again.
     turn_result = await working

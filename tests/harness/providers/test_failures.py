@@ -57,7 +57,8 @@ FINAL = {
 } | {kind: (billing(kind), "account") for kind in BILLING}
 
 
-async def test_a_passing_fault_is_retried_and_nothing_of_it_is_kept(talk, server):
+@pytest.mark.slow
+async def test_a_passing_failure_is_retried_and_nothing_of_it_is_kept(talk, server):
     for name, failure in PASSING.items():
         server.script, talk.waits = in_turn(failure, say("Done.")), []
         reply = await talk.say()
@@ -65,13 +66,15 @@ async def test_a_passing_fault_is_retried_and_nothing_of_it_is_kept(talk, server
         assert server.requests[-1].body == server.requests[-2].body
 
 
-async def test_a_final_fault_is_not_retried(talk, server):
+@pytest.mark.slow
+async def test_a_final_failure_is_not_retried(talk, server):
     for name, (failure, kind) in FINAL.items():
         server.script = in_turn(failure)
         assert (await talk.say()).kind == kind, name
     assert (len(server.requests), talk.waits) == (len(FINAL), [])
 
 
+@pytest.mark.slow
 async def test_a_rate_limit_is_waited_out_for_hours(talk, server, clock):
     server.script = in_turn(rate_limited(3600), rate_limited(3600), say("Done."))
     assert (await talk.say()).text == "Done."
@@ -79,24 +82,28 @@ async def test_a_rate_limit_is_waited_out_for_hours(talk, server, clock):
     assert clock.ahead == pytest.approx(7200)
 
 
+@pytest.mark.slow
 async def test_a_rate_limit_that_outlasts_the_night_is_not_waited_for(talk, server):
     server.script, talk.seconds = in_turn(rate_limited(3600)), 600
     failure = await talk.say()
     assert (failure.kind, talk.waits) == ("unavailable", []) and "holds until" in failure.message
 
 
+@pytest.mark.slow
 async def test_a_limit_that_asks_for_no_wait_is_not_hammered(talk, server):
     server.script, talk.seconds = in_turn(rate_limited(0)), 300
     assert (await talk.say()).kind == "unavailable"
     assert len(server.requests) < 25
 
 
+@pytest.mark.slow
 async def test_nothing_is_sent_after_sleeping_past_the_deadline(talk, server, clock):
     server.script, talk.seconds, clock.pace = in_turn(rate_limited(30), say("Late.")), 600, 10_000
     assert (await talk.say()).kind == "unavailable"
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 async def test_jobs_share_one_view_of_the_rate_limit(talk, server):
     server.script, talk.seconds = in_turn(rate_limited(900), say("Done.")), 60
     await talk.say()
@@ -105,6 +112,7 @@ async def test_jobs_share_one_view_of_the_rate_limit(talk, server):
     assert [round(seconds, -1) for _, seconds in other.waits] == [900]
 
 
+@pytest.mark.slow
 async def test_lasting_overload_ends_in_a_bounded_time(talk, server, clock):
     server.script = in_turn(overloaded())
     assert (await talk.say()).kind == "unavailable"
@@ -112,6 +120,7 @@ async def test_lasting_overload_ends_in_a_bounded_time(talk, server, clock):
 
 
 @pytest.mark.parametrize("failure", [overloaded(), rate_limited(3600)])
+@pytest.mark.slow
 async def test_a_fallback_shortens_the_wait(server, models, clock, failure):
     server.script = lambda request: failure if request.protocol == "anthropic" else say("Here.")
     model = models(NAMES["anthropic"], fallback_model=NAMES["responses"]).get()
@@ -121,6 +130,7 @@ async def test_a_fallback_shortens_the_wait(server, models, clock, failure):
     assert model.fallback.fallback is None
 
 
+@pytest.mark.slow
 async def test_cut_streams_are_paid_for_and_so_are_few(server, models):
     server.script = in_turn(RM + cut())
     talk = Talk(models(NAMES["anthropic"]).get())
@@ -130,6 +140,7 @@ async def test_cut_streams_are_paid_for_and_so_are_few(server, models):
     assert all(each.cost_usd > 0 for each in talk.charges)
 
 
+@pytest.mark.slow
 async def test_anthropics_own_stop_reasons(server, models):
     talk = Talk(models(NAMES["anthropic"]).get())
     server.script = in_turn(RM + stop("schema_enforcement_failed"), say("Again."))
@@ -141,6 +152,7 @@ async def test_anthropics_own_stop_reasons(server, models):
     assert failure.kind == "overflow" and talk.charges[-1].cost_usd > 0
 
 
+@pytest.mark.slow
 async def test_a_server_that_is_not_running_fails_within_seconds(protocol, models, clock):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -154,6 +166,7 @@ async def test_a_server_that_is_not_running_fails_within_seconds(protocol, model
     assert clock.ahead < 2
 
 
+@pytest.mark.slow
 async def test_a_server_that_goes_away_is_waited_for(talk, server, clock):
     await talk.say()
     server.__exit__()
@@ -161,6 +174,7 @@ async def test_a_server_that_goes_away_is_waited_for(talk, server, clock):
     assert clock.ahead > 600
 
 
+@pytest.mark.slow
 async def test_an_error_shows_neither_the_key_nor_control_characters(talk, server):
     server.script = lambda r: error(401, f"\x1b[2JWrong key: {r.headers['authorization']} " + "x" * 5000)
     message = (await talk.say()).message
@@ -168,6 +182,7 @@ async def test_an_error_shows_neither_the_key_nor_control_characters(talk, serve
     assert message.isprintable() and len(message) < 1000 and "_API_KEY" in message
 
 
+@pytest.mark.slow
 async def test_a_cancelled_request_leaves_the_model_usable(talk, server):
     await talk.say()
     server.delay = 600

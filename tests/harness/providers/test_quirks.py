@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness.providers.talk import Talk
 
-pytestmark = pytest.mark.usefixtures("clock")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("clock")]
 
 
 @pytest.fixture
