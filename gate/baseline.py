@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from gate.checks import Checks, checks_of
-from gate.suite_files import list_test_files, locate_tests, without_parameters
+from gate.testfiles import SourceIndex, collected_files, without_parameters
 from gate.testing import TestRun
 from repository.disk import save
 from repository.snapshot import Snapshot
@@ -31,7 +31,7 @@ class FileResult(BaseModel):
 
 
 class Baseline(BaseModel):
-    """The checks of features are left out of all its figures, as the gate runs them anyway."""
+    """How the suite did on one commit. The features' checks are not counted, as the gate runs them anyway."""
 
     command: str | None = None
     content: str = ""
@@ -84,21 +84,21 @@ class Baseline(BaseModel):
         return "\n".join(rows)
 
 
-def feature_checks(project: Snapshot) -> set[str]:
+def feature_checks(snapshot: Snapshot) -> set[str]:
     """The files in proofs, and the checks that a person has written for features that have none yet."""
-    proved = {path for proof in project.stored_proofs.values() for path in proof.checks}
-    unproved = [id.lower() for id in project.features if id not in project.stored_proofs]
-    others = (path for path in project.files if path not in proved and checks_of(project).runner_for(path))
+    proved = {path for proof in snapshot.stored_proofs.values() for path in proof.checks}
+    unproved = [id.lower() for id in snapshot.features if id not in snapshot.stored_proofs]
+    others = (path for path in snapshot.files if path not in proved and checks_of(snapshot).runner_for(path))
     return proved | {path for path in others if any(id in path.lower() for id in unproved)}
 
 
-def without_suite(project: Snapshot, checks: Checks, owned: Collection[str]) -> Baseline:
-    files = list_test_files(project, checks)
-    return Baseline(content=project.content, no_result=[path for path in files if path not in owned])
+def without_suite(snapshot: Snapshot, checks: Checks, owned: Collection[str]) -> Baseline:
+    files = collected_files(snapshot, checks)
+    return Baseline(content=snapshot.content, no_result=[path for path in files if path not in owned])
 
 
 def measure(
-    project: Snapshot,
+    snapshot: Snapshot,
     checks: Checks,
     run: TestRun,
     seconds: float,
@@ -107,49 +107,51 @@ def measure(
     last: Baseline | None = None,
 ) -> Baseline:
     """Read a run of the suite. `owned` are the features' checks, and `last` is the baseline before this."""
-    files = list_test_files(project, checks)
-    places = locate_tests(project, files, run.tests)
-    own = {test: result for test, result in run.tests.items() if places[test] not in owned}
+    files = collected_files(snapshot, checks)
+    index = SourceIndex.read(snapshot, files)
+    file_of = {test: index.file_of(test) for test in run.tests}
+    own = {test: result for test, result in run.tests.items() if file_of[test] not in owned}
     results = Counter(own.values())
     # Parameters may come from other files, so only test functions are counted.
-    counts = Counter(path for path, _ in {(places[test], without_parameters(test)) for test in own})
-    found = Baseline(
+    counts = Counter(path for path, _ in {(file_of[test], without_parameters(test)) for test in own})
+    baseline = Baseline(
         command=checks.suite,
-        content=project.content,
+        content=snapshot.content,
         passed=results["passed"],
         failed=results["failed"],
         skipped=results["skipped"],
-        failures=[test for test, result in run.tests.items() if result == "failed"],
+        failures=run.with_status("failed"),
         no_result=[path for path in files if path not in owned and path not in counts],
         files={
-            path: FileResult(blob=project.files[path].id if path else "", tests=count)
+            path: FileResult(blob=snapshot.files[path].id if path else "", tests=count)
             for path, count in counts.items()
         },
     )
     # Whoever changes the command has chosen anew which tests count.
-    earlier = last.files if last and last.command == found.command else {}
+    earlier = last.files if last and last.command == baseline.command else {}
     earlier = {path: result for path, result in earlier.items() if path not in owned}
-    found.problem = _problem(found, run, seconds, _vanished(earlier, found, project), earlier)
-    found.causes = _causes(run, own, bool(found.problem))
-    if found.problem:
-        found.files = earlier
-    return found
+    baseline.problem = _problem(baseline, run, seconds, _vanished(earlier, baseline, snapshot), earlier)
+    baseline.causes = _causes(run, own, bool(baseline.problem))
+    if baseline.problem:
+        baseline.files = earlier
+    return baseline
 
 
-def _vanished(earlier: dict[str, FileResult], now: Baseline, project: Snapshot) -> dict[str, int]:
+def _vanished(earlier: dict[str, FileResult], now: Baseline, snapshot: Snapshot) -> dict[str, int]:
     """By file, how many tests ran last time, are still there, and gave no result now."""
     lost = {}
     for path, before in earlier.items():
         after = now.files.get(path)
-        deleted = path and path not in project.files
-        edited = after and after.blob != before.blob
-        if not (deleted or edited) and (count := before.tests - (after.tests if after else 0)) > 0:
+        deleted = path != "" and path not in snapshot.files
+        edited = after is not None and after.blob != before.blob
+        count = before.tests - (after.tests if after else 0)
+        if count > 0 and not deleted and not edited:
             lost[path] = count
     return lost
 
 
 def _problem(
-    found: Baseline, run: TestRun, seconds: float, vanished: dict[str, int], earlier: dict[str, FileResult]
+    baseline: Baseline, run: TestRun, seconds: float, vanished: dict[str, int], earlier: dict[str, FileResult]
 ) -> str:
     if run.status is None:
         return (
@@ -161,8 +163,8 @@ def _problem(
             f"The suite ended with status {run.status} and wrote no JUnit report. Mend what it printed, "
             "or `suite` in overnight.toml."
         )
-    has_tests = found.failed or found.skipped or found.no_result or earlier
-    if has_tests and not found.passed:
+    has_tests = baseline.failed or baseline.skipped or baseline.no_result or earlier
+    if has_tests and not baseline.passed:
         return f"With no passing test, no regression could be seen. {ONLY_COMMITTED}"
     lost = sum(vanished.values())
     if lost >= MANY_TESTS or lost > MANY_SHARE * sum(result.tests for result in earlier.values()):

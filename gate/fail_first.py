@@ -1,181 +1,188 @@
-"""Seeing checks fail: running them, with the candidate's fixtures, on a product that lacks their feature."""
+"""Seeing checks fail: running them, with the candidate's fixtures, on a product that lacks their feature.
 
-import re
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from pathlib import PurePosixPath
+The commit with that product is called the control.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from gate.additions import rewritten_source
 from gate.checks import checks_of
-from gate.judge import Cause, DidNotFail, Evidence, Violation, not_passed, why_not_failed
-from gate.old_tests import OldTests, OpenBench, finished, prepared, suspects
-from gate.rewrites import rewrite_faults
-from gate.source import asserts_nothing
-from gate.submission import AffectedCheck, SubmissionDiff
-from gate.testfiles import FileKind, kind_of
+from gate.environment import GateSandbox
+from gate.evidence import Cause, DidNotFail, Violation
+from gate.runners.registry import asserts_nothing
+from gate.submission import ON_BASE, ON_EARLIER_COMMIT, AffectedCheck, SubmissionDiff
 from gate.testing import TestRun
 from repository.cache import BoundedCache
-from repository.git import decode
+from repository.errors import InfrastructureError
+from repository.git import TreeEntry, decode
 from repository.proofs import Control, ObservedFailure
-from repository.text import few
+from repository.snapshot import Snapshot
+from repository.text import clip
+from repository.threads import in_thread
+
+OpenSandbox = Callable[[Snapshot, str], AbstractAsyncContextManager[GateSandbox]]
 
 
 class FailFirst:
-    def __init__(self, bench: OpenBench) -> None:
-        self.bench = bench
-        self.old_tests = OldTests(bench)
+    def __init__(self, open_sandbox: OpenSandbox) -> None:
+        self.open_sandbox = open_sandbox
         self._runs: BoundedCache[tuple[Hashable, str], TestRun] = BoundedCache()
 
-    async def runs(self, case: SubmissionDiff) -> dict[str, tuple[Control, TestRun]]:
-        """How each new or changed check does without its feature."""
-        new = case.claim.feature.kind != "chore"
-        fail_first = {
-            s.path: case.foil(s) for s in case.affected_checks if s.must_fail or (new and not s.before)
-        }
-        runs: dict[str, tuple[Control, TestRun]] = {}
-        for commit, name in dict.fromkeys(filter(None, fail_first.values())):
-            paths = [path for path in fail_first if fail_first[path] == (commit, name)]
-            runs |= {path: (name, run) for path, run in (await self._try(case, commit, paths)).items()}
-        return runs
-
     async def observe_failures(
-        self, case: SubmissionDiff
+        self, diff: SubmissionDiff
     ) -> tuple[dict[str, ObservedFailure], dict[str, DidNotFail]]:
         """The checks that were seen to fail, and those that had to and were not."""
-        gone = "{} has to be seen to fail, and the history before its feature is gone."
-        seen, faults = (
-            {},
-            {s.path: DidNotFail(text=gone.format(s.path)) for s in case.affected_checks if s.must_fail},
-        )
-        for path, (foil, run) in (await self.runs(case)).items():
-            if not (why := why_not_failed(run)):
-                seen[path] = ObservedFailure(
-                    on=foil, failed=[id for id in run.tests if run.tests[id] == "failed"]
-                )
-                faults.pop(path, None)
-            elif path in faults:
-                text, output = f"{path} did not fail on {foil}: {why}.", "" if run.green else run.output
-                # One that passes before its feature landed tests something else, whatever is broken for it.
-                settled = foil == "the commit before the feature landed" and case.predates(path)
-                breakable = not settled if run.green else foil != "the base"
-                cause = Cause.TIMEOUT if run.status is None else Cause.RULE
-                faults[path] = DidNotFail(text=text, output=output, breakable=breakable, cause=cause)
-        for stake in case.affected_checks:
-            if stake.path in faults and (earlier := _sighting_that_still_holds(case, stake)):
-                seen[stake.path] = earlier
-                del faults[stake.path]
-        return seen, faults
+        return await in_thread(_judge_runs, diff, await self.runs(diff))
 
-    async def doubts(self, case: SubmissionDiff, evidence: Evidence) -> list[Violation]:
-        """What is wrong with the way in which the checks came to pass. It also sets `Claim.affected`."""
-        faults = [*_vanished(await self.runs(case), evidence), *rewrite_faults(case)]
-        amended = [path for path in case.test_files if path in case.amended]
-        rest = [path for path in case.test_files if path not in amended and path not in case.unfrozen]
-        failing = await self.old_tests.failures(case, rest, evidence.suite)
-        changed = failing.checks
-        if amended and not changed:
-            changed = (await self.old_tests.failures(case, [*rest, *amended], None)).checks
-        case.claim.affected = _affected(case, amended, changed)
-        broken = [stake.path for stake in case.affected_checks if stake.path in case.claim.broken]
-        for path in (*changed, *broken):
-            before = case.predates(path)
-            if before and finished((await self._try(case, before, [path]))[path]).green:
-                id, files = case.base.owners[path], few([path] if path in broken else case.test_files)
-                text = f"With your changes to {files}, {path} passes even without {id}."
-                return [*faults, Violation(text=f"{text} Undo them, and mend the product.", feature=id)]
-        if tests := [*failing.checks, *failing.suite]:
-            text = (
-                f"{few(tests)} would fail but for your changes to {few(suspects(case, rest), 30)}. "
-                "That changes what they expect. Restore those files and mend the product, or call "
-                "amend_check on each file that your feature rightly changes."
-            )
-            faults.append(Violation(text=text, output=failing.output))
-        return faults
-
-    async def withdrawn(
-        self, case: SubmissionDiff, faults: Sequence[Violation], never_failed: Collection[str]
-    ) -> list[str]:
-        """The earlier features whose amended checks were deleted, skipped, emptied or inverted."""
-        base, found = case.base, []
-        for path in case.amended:
-            if (id := base.owners.get(path, case.id)) == case.id:
-                continue
-            if not case.entry(path) or asserts_nothing(path, case.text(path)):
-                found.append(id)
-            elif path in never_failed:
-                tried = (await self.runs(case)).get(path)
-                # An inverted check fails where its feature works. One that is merely weak passes there too.
-                if (tried is None or tried[1].green) and await self._fails_on_base(case, path):
-                    found.append(id)
-            elif any(fault.feature == id for fault in faults) and (
-                runner := checks_of(base).runner_for(path)
-            ):
-                async with self.bench(base, case.claim.candidate) as bench:
-                    await prepared(bench)
-                    run = await bench.test(runner, [path])
-                if run.reported and not run.failed_to_load and set(run.tests.values()) <= {"skipped"}:
-                    found.append(id)
-        return list(dict.fromkeys(found))
-
-    async def _fails_on_base(self, case: SubmissionDiff, path: str) -> bool:
-        return why_not_failed((await self._try(case, case.claim.base, [path]))[path]) is None
-
-    async def _try(self, case: SubmissionDiff, foil: str, paths: list[str]) -> dict[str, TestRun]:
-        tests = case.tests_since(foil, paths)
-        key = foil, frozenset(tests.items())
-        runs = {path: self._runs[key, path] for path in paths if (key, path) in self._runs}
-        if len(runs) < len(paths):
-            commit = case.claim.candidate
-            if (foil, tests) != (case.claim.base, case.changes):
-                tree = case.git.edit(foil, tests)
-                commit = case.git.commit(tree, [case.claim.base], "The checks without their feature")
-            async with self.bench(case.base, commit) as bench:
-                # A service may be part of the very feature that is missing.
-                unready = await bench.prepare(insist=False)
-                for path in paths:
-                    if unready is None and (runner := checks_of(case.base).runner_for(path)):
-                        runs[path] = self._runs[key, path] = await bench.test(runner, [path])
-                    else:
-                        runs[path] = TestRun(status=1, output=unready or "")
+    async def runs(self, diff: SubmissionDiff) -> dict[str, tuple[Control, TestRun]]:
+        """How each new or changed check does without its feature."""
+        runs = {}
+        for (commit, control), paths in (await in_thread(_checks_by_control, diff)).items():
+            for path, run in (await self.run_on(diff, commit, paths)).items():
+                runs[path] = control, run
         return runs
 
+    async def run_on(self, diff: SubmissionDiff, control: str, paths: list[str]) -> dict[str, TestRun]:
+        """Run each of these checks alone, as the candidate has it, on the product of another commit."""
+        tests = await in_thread(diff.tests_since, control, paths)
+        key = control, frozenset(tests.items())
+        if all((key, path) in self._runs for path in paths):
+            return {path: self._runs[key, path] for path in paths}
+        commit = await in_thread(_commit_with_tests, diff, control, tests)
+        runs = {}
+        async with self.open_sandbox(diff.base, commit) as sandbox:
+            # A service may be part of the very feature that is missing.
+            setup_error = await sandbox.prepare(require_services=False)
+            for path in paths:
+                runner = checks_of(diff.base).runner_for(path)
+                if runner and setup_error is None:
+                    runs[path] = self._runs[key, path] = await sandbox.test(runner, [path])
+                else:
+                    runs[path] = TestRun(status=1, output=setup_error or "")
+        return runs
 
-def _sighting_that_still_holds(case: SubmissionDiff, stake: AffectedCheck) -> ObservedFailure | None:
-    """If a person only extended or reformatted a check, the tests that were seen to fail are still there."""
-    if not stake.before or stake.unchanged or stake.path in case.changes or case.predates(stake.path):
+    async def withdrawn(
+        self, diff: SubmissionDiff, violations: Sequence[Violation], never_failed: Collection[str]
+    ) -> list[str]:
+        """The earlier features whose amended checks were deleted, skipped, emptied or inverted."""
+        await in_thread(diff.preload)
+        failing = {violation.feature for violation in violations}
+        features = []
+        for path in diff.amended:
+            id = diff.base.owners.get(path, diff.id)
+            if id == diff.id:
+                continue
+            if not diff.entry(path) or asserts_nothing(path, diff.text(path)):
+                features.append(id)
+            elif path in never_failed:
+                if await self._is_inverted(diff, path):
+                    features.append(id)
+            elif id in failing and await self._is_skipped(diff, path):
+                features.append(id)
+        return list(dict.fromkeys(features))
+
+    async def _is_inverted(self, diff: SubmissionDiff, path: str) -> bool:
+        """An inverted check passes without its feature and fails with it. A weak one passes both times."""
+        _, without_feature = (await self.runs(diff)).get(path, (None, None))
+        if without_feature and not without_feature.green:
+            return False
+        on_base = await self.run_on(diff, diff.submission.base, [path])
+        return why_not_failed(on_base[path]) is None
+
+    async def _is_skipped(self, diff: SubmissionDiff, path: str) -> bool:
+        runner = checks_of(diff.base).runner_for(path)
+        if not runner:
+            return False
+        async with self.open_sandbox(diff.base, diff.submission.candidate) as sandbox:
+            await prepare_again(sandbox)
+            run = await sandbox.test(runner, [path])
+        return run.reported and not run.failed_to_load and set(run.tests.values()) <= {"skipped"}
+
+
+async def prepare_again(sandbox: GateSandbox) -> None:
+    """Prepare a tree that has been set up before, so that a failure is the machine's."""
+    if (output := await sandbox.prepare()) is not None:
+        raise InfrastructureError(
+            f"A sandbox could not be set up to run the earlier tests:\n{clip(output, 1500)}"
+        )
+
+
+def why_not_failed(run: TestRun) -> str | None:
+    """Why this run on a tree without the feature is no proof that the check can fail. None if it is one."""
+    if run.status is None:
+        return "it timed out, and a timeout is not a failure. Make it fail quickly"
+    if run.status and run.has_failure:
         return None
-    [old] = case.git.blobs([stake.before.blob])
-    if old is None or rewritten_source(stake.path, decode(old), case.text(stake.path)):
-        return None
-    return stake.before.seen_to_fail
+    if not run.reported:
+        return (
+            "the tree could not be set up, or the runner wrote no report. If a shared fixture file imports "
+            "code that doesn't exist there, import it inside the fixture"
+        )
+    if "passed" not in run.tests.values():
+        return "no test in it ran. Skipped and missing tests prove nothing"
+    return "it passes there"
 
 
-def _affected(case: SubmissionDiff, amended: Sequence[str], changed: Sequence[str]) -> dict[str, list[str]]:
-    """Each amended file's earlier checks. Where several were amended, their names tell which is whose."""
-    base, staked = case.base, {stake.path for stake in case.affected_checks}
-    shared = [path for path in amended if kind_of(checks_of(base), path) is not FileKind.TEST] or list(
-        amended
+def _checks_by_control(diff: SubmissionDiff) -> dict[tuple[str, Control], list[str]]:
+    is_chore = diff.submission.feature.kind == "chore"
+    paths: dict[tuple[str, Control], list[str]] = {}
+    for check in diff.preload().affected_checks:
+        wanted = check.must_fail or (check.before is None and not is_chore)
+        if wanted and (control := diff.control(check)):
+            paths.setdefault(control, []).append(check.path)
+    return paths
+
+
+def _commit_with_tests(diff: SubmissionDiff, control: str, tests: Mapping[str, TreeEntry | None]) -> str:
+    submission = diff.submission
+    if control == submission.base and tests == diff.changes:
+        return submission.candidate
+    tree = diff.git.edit(control, tests)
+    return diff.git.commit(tree, [submission.base], "The checks without their feature")
+
+
+def _judge_runs(
+    diff: SubmissionDiff, runs: Mapping[str, tuple[Control, TestRun]]
+) -> tuple[dict[str, ObservedFailure], dict[str, DidNotFail]]:
+    seen, violations = {}, {}
+    for check in diff.affected_checks:
+        control, run = runs.get(check.path, (None, None))
+        if control and run and why_not_failed(run) is None:
+            seen[check.path] = ObservedFailure(on=control, failed=run.with_status("failed"))
+        elif not check.must_fail:
+            continue
+        elif earlier := _earlier_failure(diff, check):
+            seen[check.path] = earlier
+        elif control and run:
+            violations[check.path] = _did_not_fail(diff, check.path, control, run)
+        else:
+            text = f"{check.path} has to be seen to fail, and the history before its feature is gone."
+            violations[check.path] = DidNotFail(text=text)
+    return seen, violations
+
+
+def _did_not_fail(diff: SubmissionDiff, path: str, control: Control, run: TestRun) -> DidNotFail:
+    if run.green:
+        # A check that passes before its feature landed tests something else, whatever is broken for it.
+        breakable = control != ON_EARLIER_COMMIT or diff.commit_before_feature(path) is None
+    else:
+        breakable = control != ON_BASE
+    return DidNotFail(
+        text=f"{path} did not fail on {control}: {why_not_failed(run)}.",
+        output="" if run.green else run.output,
+        breakable=breakable,
+        cause=Cause.TIMEOUT if run.status is None else Cause.RULE,
     )
-    found: dict[str, list[str]] = {}
-    for check, id in base.owners.items() if amended else ():
-        name = rf"(?i)(?<![a-z0-9])({re.escape(id)}|{re.escape(PurePosixPath(check).name)})(?![a-z0-9])"
-        named = [path for path in shared if re.search(name, path)]
-        if id != case.id and check not in staked:
-            for path in named or (shared if check in changed else ()):
-                found.setdefault(path, []).append(check)
-    return found
 
 
-def _vanished(runs: dict[str, tuple[Control, TestRun]], evidence: Evidence) -> Iterator[Violation]:
-    for path, (foil, run) in runs.items():
-        if path in evidence.alone and foil != "the commit before the feature landed":
-            # A group whose set-up fails is reported as one test, and otherwise as its members.
-            groups = {test.rpartition(" > ")[0] + " > " for test in evidence.alone[path].tests}
-            ran = [
-                test
-                for test, result in run.tests.items()
-                if result != "skipped" and not any(group.startswith(f"{test} > ") for group in groups)
-            ]
-            if lost := not_passed(ran, evidence.alone[path]):
-                yield Violation(
-                    text=f"{path}: {few(lost)} ran on {foil}, but not now. Undo what drops or renames them."
-                )
+def _earlier_failure(diff: SubmissionDiff, check: AffectedCheck) -> ObservedFailure | None:
+    """The failure in the check's proof, which still counts if a person only extended or reformatted it."""
+    if not check.before or check.unchanged or check.path in diff.changes:
+        return None
+    if diff.commit_before_feature(check.path):
+        return None
+    [old] = diff.git.blobs([check.before.blob])
+    if old is None or rewritten_source(check.path, decode(old), diff.text(check.path)):
+        return None
+    return check.before.seen_to_fail

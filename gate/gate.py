@@ -1,41 +1,48 @@
-"""The gate: it takes claims and a tree, gathers its own evidence, and rules."""
+"""The gate: it takes submissions and a commit, gathers its own evidence, and decides whether they pass.
+
+`Gate.examine` is the whole procedure. The rules that it applies are listed in rules/registry.py.
+"""
 
 import hashlib
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
 from pydantic import BaseModel
 
 from gate.baseline import Baseline, feature_checks, measure, without_suite
 from gate.checks import checks_of
-from gate.diff_rules import inspect
-from gate.environment import GateSandbox, OutOfTime, new_check, required_checks
-from gate.errors import MissingEvidence
+from gate.environment import GateSandbox, OutOfTime
+from gate.evidence import Cause, DidNotFail, Evidence, GatePlan, MissingEvidence, Violation
 from gate.fail_first import FailFirst
-from gate.judge import Cause, DidNotFail, Evidence, GatePlan, Violation, judge, lost_from_suite
+from gate.rules.canary import catches_canary
+from gate.rules.registry import Rules
+from gate.rules.required_checks import new_check, proved_checks
+from gate.rules.suite import lost_from_suite
 from gate.submission import AffectedCheck, Submission, SubmissionDiff
 from gate.testing import TestRun
 from repository.cache import BoundedCache
 from repository.git import Git
-from repository.layout import FOLDERS
 from repository.proofs import Amendment, Check, ObservedFailure
 from repository.secrets import Secrets
 from repository.snapshot import Snapshot
+from repository.threads import in_thread
 from sandbox.pool import SandboxPool
 
 NEARLY_OUT_OF_TIME = 0.5
 """If the base alone takes this share of `gate_seconds`, a timeout is no sign that a candidate hangs."""
+SETUP_TRIES = 2
+"""A download in `init.sh` can fail once by chance."""
 
 
 class GateResult(BaseModel):
     faults: list[Violation] = []
     unseen: dict[str, DidNotFail] = {}
-    """The checks that were not seen to fail. Only asked once nothing else is wrong."""
+    """The checks that had to fail without their feature and did not. It is empty until the tests pass."""
     base_broken: bool = False
     """What fails does so without the candidate too."""
     checks: dict[str, Check] = {}
-    """If green: what the proofs shall say of each check at stake."""
+    """If the result is green, what the proofs have to say of each affected check."""
     flakes: list[str] = []
 
     @property
@@ -49,238 +56,280 @@ class Gate:
         self.sandboxes = sandboxes
         self.seconds = seconds
         self.secrets = secrets
+        self.rules = Rules()
         self.fail_first = FailFirst(self.bench)
         self.flakes: dict[str, None] = {}
         """The tests that have passed only when tried again, in the order in which they did."""
-        self._evidence: BoundedCache[str, Evidence] = BoundedCache()
-        self._suites: BoundedCache[str, list[str]] = BoundedCache()
+        # These are keyed by `Snapshot.content`, so that no tree is tested twice.
+        self._evidence: BoundedCache[tuple[str, str], Evidence] = BoundedCache()
+        self._passing_in_suite: BoundedCache[str, list[str]] = BoundedCache()
         self._suite_runs: BoundedCache[str, TestRun] = BoundedCache()
-        self._base_faults: BoundedCache[str, list[Violation]] = BoundedCache()
+        self._base_violations: BoundedCache[str, list[Violation]] = BoundedCache()
 
-    async def examine(self, tip: Snapshot, claims: Sequence[Submission], commit: str) -> GateResult:
-        """Rule on `commit`, which is `tip` with these claims' changes."""
-        cases, merged = [SubmissionDiff(self.git, claim) for claim in claims], Snapshot.at(self.git, commit)
-        if faults := inspect(tip, cases, merged, self.secrets):
-            return GateResult(faults=faults)
-        demands = await self._demands(tip, cases)
-        evidence = await self._remembered(tip, merged, demands)
-        # Before the candidate is blamed for what may have been there before it, the base is tried.
-        if faults := judge(demands, evidence):
-            if evidence.timeout:
-                await self._require_time(tip)
-            if suspects := {f.feature for f in faults if f.feature and f.feature in tip.passing}:
-                on_base, found = await self.recheck(
-                    tip, tip.passing if evidence.order_dependent else suspects
-                )
-                if found.renamed or any(fault.cause != Cause.RULE for fault in on_base):
-                    return GateResult(faults=faults, base_broken=True)
-                demands.order_dependent = found.order_dependent
-            if not evidence.timeout and evidence.suite and lost_from_suite(demands, evidence):
-                # Only what passes on the base both times is demanded. Some tests flake, and some ids vary.
-                self._suites.pop(tip.content, None)
-                again = set(await self.suite(tip))
-                demands.suite = self._suites[tip.content] = [t for t in demands.suite or [] if t in again]
-            faults = await self._with_inherited(tip, judge(demands, evidence), demands)
-        ruling = GateResult(faults=faults, flakes=evidence.flakes)
-        for case in cases if not faults else ():
-            ruling.faults += await self.fail_first.doubts(case, evidence)
-            await self.certify(case, evidence, ruling)
-        return ruling
+    async def examine(self, tip: Snapshot, submissions: Sequence[Submission], commit: str) -> GateResult:
+        """Decide on `commit`, which is `tip` with these submissions' changes."""
+        await in_thread(tip.preload)
+        diffs = [await SubmissionDiff.load(self.git, submission) for submission in submissions]
+        merged = Snapshot.at(self.git, commit)
+
+        # 1. The diff breaks no rule.
+        if violations := await in_thread(self.rules.inspect, tip, diffs, merged, self.secrets):
+            return GateResult(faults=violations)
+
+        # 2. In a clean checkout, the checks, the canary, the project's suite and its linters do as they must.
+        plan = await self._plan(tip, diffs)
+        evidence = await self._test_candidate(tip, await in_thread(merged.preload), plan)
+        result = await self.assign_blame(tip, plan, evidence)
+        if not result.green:
+            return result
+
+        for diff in diffs:
+            # 3. The tests were not made to pass by weakening them.
+            for rule in self.rules.comparisons:
+                result.faults += await rule.compare(diff, evidence, self.fail_first)
+            # 4. Each new or amended check fails without its feature.
+            await self.certify(diff, evidence, result)
+        return result
+
+    # The steps of an examination, in order.
+
+    async def _plan(self, tip: Snapshot, diffs: Sequence[SubmissionDiff]) -> GatePlan:
+        """What has to pass: every earlier check, the submitted ones, and what passes in the suite now."""
+        settings = checks_of(tip)
+        checks = proved_checks(tip, tip.passing)
+        for diff in diffs:
+            for check in diff.affected_checks:
+                if check.unchanged:
+                    checks[check.path] = proved_checks(diff.base, [check.feature])[check.path]
+                else:
+                    checks[check.path] = new_check(check.path, diff.text(check.path), check.feature, settings)
+        submitted = [diff.id for diff in diffs]
+        plan = GatePlan(checks=checks, submitted=submitted, tests_only=False, layout=tip.layout)
+        if settings.suite and not settings.suite_nightly:
+            plan.suite = await self.suite(tip)
+            baseline = Baseline.load(self.git.state)
+            plan.known_failures = baseline.failures if baseline else []
+            for diff in diffs:
+                plan.released += await in_thread(diff.released, plan.suite)
+        return plan
+
+    async def _test_candidate(self, tip: Snapshot, merged: Snapshot, plan: GatePlan) -> Evidence:
+        """The evidence is cached, unless chance or the machine may be to blame for what it shows."""
+        planned = hashlib.sha256(plan.model_dump_json(exclude={"known_failures"}).encode()).hexdigest()
+        key = merged.content, planned
+        if key in self._evidence:
+            return self._evidence[key]
+        evidence = await self._run_rules(partial(self.bench, tip, merged.commit), plan)
+        if _tests_pass(self.rules.judge(plan, evidence)):
+            self._evidence[key] = evidence
+            if evidence.suite:
+                self._passing_in_suite[merged.content] = evidence.suite.with_status("passed")
+                self._suite_runs[merged.content] = evidence.suite
+        return evidence
+
+    async def assign_blame(self, tip: Snapshot, plan: GatePlan, evidence: Evidence) -> GateResult:
+        """Judge a candidate's evidence. Before it is blamed for what may be older, the base is tried."""
+        violations = self.rules.judge(plan, evidence)
+        if not violations:
+            return GateResult(flakes=evidence.flakes)
+        if evidence.timeout:
+            await self._require_time(tip)
+
+        if regressed := {each.feature for each in violations if each.feature and each.feature in tip.passing}:
+            ids = tip.passing if evidence.checks.order_dependent else regressed
+            base_violations, on_base = await self.recheck(tip, ids)
+            if on_base.checks.renamed or not _tests_pass(base_violations):
+                return GateResult(faults=violations, base_broken=True)
+            plan.order_dependent = on_base.checks.order_dependent
+
+        if not evidence.timeout and evidence.suite and lost_from_suite(plan, evidence.suite):
+            # Some tests flake, and some ids vary, so only what passes on the base both times is required.
+            self._passing_in_suite.pop(tip.content, None)
+            again = set(await self.suite(tip))
+            plan.suite = [test for test in plan.suite or [] if test in again]
+            self._passing_in_suite[tip.content] = plan.suite
+
+        violations = await self._mark_inherited(tip, self.rules.judge(plan, evidence))
+        return GateResult(faults=violations, flakes=evidence.flakes)
+
+    async def _require_time(self, tip: Snapshot) -> None:
+        evidence = await self.gather(tip, await self._plan(tip, []))
+        if evidence.timeout or evidence.seconds > NEARLY_OUT_OF_TIME * self.seconds:
+            raise self._too_slow()
+
+    async def _mark_inherited(self, tip: Snapshot, violations: list[Violation]) -> list[Violation]:
+        """Mark the violations that the base has too, as when `lint` rejects a person's commit."""
+        if not any(violation.cause == Cause.RULE for violation in violations):
+            return violations
+        if tip.content not in self._base_violations:
+            plan = GatePlan(checks=proved_checks(tip, tip.passing), tests_only=False, layout=tip.layout)
+            self._base_violations[tip.content] = self.rules.judge(plan, await self.gather(tip, plan))
+        on_base = {each.text for each in self._base_violations[tip.content] if each.cause == Cause.RULE}
+        return [_inherited(violation) if violation.text in on_base else violation for violation in violations]
+
+    async def certify(self, diff: SubmissionDiff, evidence: Evidence, result: GateResult) -> None:
+        """See the submission's passing checks fail without their feature, and add them to the result."""
+        failures, did_not_fail = await self.fail_first.observe_failures(diff)
+        result.unseen |= did_not_fail
+        for check in diff.affected_checks:
+            result.checks[check.path] = _proof_entry(diff, check, evidence, failures.get(check.path))
+
+    # Testing a commit that is already on the branch.
 
     async def recheck(
-        self, project: Snapshot, ids: Iterable[str], *, cold: bool = False
+        self, snapshot: Snapshot, ids: Iterable[str], *, cold: bool = False
     ) -> tuple[list[Violation], Evidence]:
-        """Run these features' checks as the commit has them. Nothing is taken from memory."""
-        checks = required_checks(project, ids)
-        for id in {demand.feature for demand in checks.values()}:
-            checks |= {
-                path: new_check(project, path, id, checks_of(project))
-                for path in project.edited(id)
-                if path in checks
-            }
-        demands = GatePlan(checks=checks)
-        evidence = await self.gather(project, demands, cold=cold)
-        return judge(demands, evidence), evidence
+        """Run these features' checks as the commit has them, whatever evidence is cached."""
+        await in_thread(snapshot.preload)
+        checks = proved_checks(snapshot, ids)
+        for id in {check.feature for check in checks.values()}:
+            for path in snapshot.edited(id):
+                if path in checks:
+                    checks[path] = new_check(path, snapshot.text(path), id, checks_of(snapshot))
+        plan = GatePlan(checks=checks)
+        evidence = await self.gather(snapshot, plan, cold=cold)
+        return self.rules.judge(plan, evidence), evidence
 
-    async def certify(self, case: SubmissionDiff, evidence: Evidence, ruling: GateResult) -> None:
-        """Add to the ruling what can be proved of a case whose checks pass."""
-        seen, faults = await self.fail_first.observe_failures(case)
-        ruling.unseen |= faults
-        for stake in case.affected_checks:
-            ruling.checks[stake.path] = _check(case, stake, evidence, seen.get(stake.path))
+    async def gather(self, snapshot: Snapshot, plan: GatePlan, *, cold: bool = False) -> Evidence:
+        """A failure to set the commit up is part of the evidence. `cold` uses no cached dependencies."""
 
-    async def suite(self, project: Snapshot) -> list[str]:
-        """The tests of the project's own suite that pass on this commit, if they are fit to guard it."""
-        if project.content not in self._suites:
-            baseline, run = await self.measure_baseline(project)
-            if baseline.problem:
-                raise MissingEvidence(baseline.text())
-            self._suites[project.content] = _passed(run)
-        return self._suites[project.content]
+        @asynccontextmanager
+        async def open_sandbox() -> AsyncIterator[GateSandbox]:
+            landed = None if cold else snapshot.commit
+            async with self.sandboxes.open(snapshot.commit, landed=landed) as sandbox:
+                yield GateSandbox(sandbox, checks_of(snapshot), self.seconds)
 
-    async def measure_baseline(self, project: Snapshot) -> tuple[Baseline, TestRun | None]:
-        """Run the project's own suite, compare it with last time, and keep the result for people to see."""
-        if not checks_of(project).suite:
-            baseline = without_suite(project, checks_of(project), feature_checks(project))
-            baseline.store(self.git.state)
-            return baseline, None
-        last = Baseline.load(self.git.state)
-        # A fresh clone has no record of last time, but it has the commit that Overnight made then.
-        landed = None if last else project.last_landing()
-        if landed and landed.content != project.content:
-            earlier = await self.gather(landed, GatePlan(checks={}, suite=[]))
-            last = self.record_baseline(landed, earlier.suite) if earlier.suite else None
-        demands = GatePlan(checks={}, suite=[], known_failures=last.failures if last else [])
-        evidence = await self.gather(project, demands)
-        if not evidence.suite:
-            raise setup_failure(project, evidence.unready or "")
-        return self.record_baseline(project, evidence.suite, last), evidence.suite
+        return await self._run_rules(open_sandbox, plan)
 
-    def record_baseline(self, project: Snapshot, run: TestRun, last: Baseline | None = None) -> Baseline:
-        baseline = measure(
-            project, checks_of(project), run, self.seconds, owned=feature_checks(project), last=last
-        )
-        baseline.causes = list(map(self.secrets.redact, baseline.causes))
-        baseline.store(self.git.state)
-        return baseline
-
-    def note_landing(self, project: Snapshot) -> None:
-        """The suite's run on a tree that has landed is the new baseline."""
-        if run := self._suite_runs.pop(project.content, None):
-            self.record_baseline(project, run)
-
-    async def require_runners(self, project: Snapshot) -> None:
-        """See that checks could be run at all, where no feature's check is there to show it."""
-        async with self.bench(project, project.commit) as bench:
-            if (output := await bench.prepare(insist=False)) is not None:
-                raise setup_failure(project, output)
-            for runner in checks_of(project).runners:
+    async def require_runners(self, snapshot: Snapshot) -> None:
+        """Raise `MissingEvidence` unless each runner works. It is for a branch that has no check yet."""
+        async with self.bench(snapshot, snapshot.commit) as sandbox:
+            if (output := await sandbox.prepare(require_services=False)) is not None:
+                raise await in_thread(setup_failure, snapshot, output)
+            for runner in checks_of(snapshot).runners:
                 try:
-                    caught = await bench.canary(runner)
-                except OutOfTime as late:
-                    raise MissingEvidence(self._too_slow(), late.output) from None
+                    caught = await catches_canary(sandbox, runner)
+                except OutOfTime as error:
+                    raise self._too_slow(error.output) from None
                 if not caught:
                     raise MissingEvidence(
                         f"The runner of {runner.pattern} does not report a failing test as failed, so "
                         "nothing can be proved. `overnight doctor` shows what it prints."
                     )
 
-    async def gather(self, project: Snapshot, demands: GatePlan, *, cold: bool = False) -> Evidence:
-        """Test a commit of the branch. A failure to set it up is part of the evidence."""
-        for _ in range(2):  # A download can fail once.
-            async with self.sandboxes.open(project.commit, landed=None if cold else project.commit) as box:
-                evidence = await GateSandbox(box, checks_of(project), self.seconds).gather(demands)
-            if evidence.unready is None:
-                break
-        self.flakes |= dict.fromkeys(evidence.flakes)
-        return evidence
+    async def require_setup(self, tip: Snapshot) -> None:
+        """Raise `MissingEvidence` if `init.sh` fails. No cache is used, as it would hide an outage."""
+        async with self.sandboxes.open(tip.commit) as sandbox:
+            result = await sandbox.setup()
+        if not result.ok:
+            raise await in_thread(setup_failure, tip, result.output)
+
+    # The baseline of the project's own suite.
+
+    async def suite(self, snapshot: Snapshot) -> list[str]:
+        """The tests of the suite that pass on this commit. Raises if they are not fit to guard it."""
+        await in_thread(snapshot.preload)
+        if snapshot.content not in self._passing_in_suite:
+            baseline, run = await self.measure_baseline(snapshot)
+            if baseline.problem:
+                raise MissingEvidence(baseline.text())
+            self._passing_in_suite[snapshot.content] = run.with_status("passed") if run else []
+        return self._passing_in_suite[snapshot.content]
+
+    async def measure_baseline(self, snapshot: Snapshot) -> tuple[Baseline, TestRun | None]:
+        """Run the suite, compare it with last time, and store the result for people to see."""
+        await in_thread(snapshot.preload)
+        if not checks_of(snapshot).suite:
+            baseline = without_suite(snapshot, checks_of(snapshot), feature_checks(snapshot))
+            baseline.store(self.git.state)
+            return baseline, None
+        last = Baseline.load(self.git.state) or await self._baseline_of_last_landing(snapshot)
+        plan = GatePlan(checks={}, suite=[], known_failures=last.failures if last else [])
+        evidence = await self.gather(snapshot, plan)
+        if not evidence.suite:
+            raise setup_failure(snapshot, evidence.unready or "")
+        return await in_thread(self._record_baseline, snapshot, evidence.suite, last), evidence.suite
+
+    async def _baseline_of_last_landing(self, snapshot: Snapshot) -> Baseline | None:
+        """A fresh clone has no stored baseline, but it has the last commit that Overnight tested."""
+        landed = await in_thread(snapshot.last_landing)
+        if landed is None:
+            return None
+        await in_thread(landed.preload)
+        if landed.content == snapshot.content:
+            return None
+        evidence = await self.gather(landed, GatePlan(checks={}, suite=[]))
+        return await in_thread(self._record_baseline, landed, evidence.suite) if evidence.suite else None
+
+    def note_landing(self, snapshot: Snapshot) -> None:
+        """Make the suite's run on a tree that has landed the new baseline. It blocks."""
+        if run := self._suite_runs.pop(snapshot.content, None):
+            self._record_baseline(snapshot, run)
+
+    def _record_baseline(self, snapshot: Snapshot, run: TestRun, last: Baseline | None = None) -> Baseline:
+        owned = feature_checks(snapshot)
+        baseline = measure(snapshot, checks_of(snapshot), run, self.seconds, owned=owned, last=last)
+        baseline.causes = list(map(self.secrets.redact, baseline.causes))
+        baseline.store(self.git.state)
+        return baseline
+
+    # Sandboxes.
 
     @asynccontextmanager
     async def bench(self, tip: Snapshot, commit: str) -> AsyncIterator[GateSandbox]:
-        """If `init.sh` fails here and on the tip too, preparing it raises `MissingEvidence`."""
-        async with self.sandboxes.open(commit, landed=tip.commit) as box:
-            yield GateSandbox(box, checks_of(tip), self.seconds, partial(self.require_setup, tip))
+        """Open a clean checkout of `commit`, with the settings and cached dependencies of `tip`.
 
-    async def require_setup(self, tip: Snapshot) -> None:
-        """Without the cached environment, which would hide that a package index is down."""
-        async with self.sandboxes.open(tip.commit) as box:
-            if not (result := await box.setup()).ok:
-                raise setup_failure(tip, result.output)
+        If `init.sh` fails there and on the tip too, preparing it raises `MissingEvidence`.
+        """
+        async with self.sandboxes.open(commit, landed=tip.commit) as sandbox:
+            yield GateSandbox(sandbox, checks_of(tip), self.seconds, partial(self.require_setup, tip))
 
-    async def _require_time(self, tip: Snapshot) -> None:
-        evidence = await self.gather(tip, await self._demands(tip, []))
-        if evidence.timeout or evidence.seconds > NEARLY_OUT_OF_TIME * self.seconds:
-            raise MissingEvidence(self._too_slow())
-
-    def _too_slow(self) -> str:
-        return (
-            f"The tests have outgrown budget.gate_seconds ({self.seconds:g}), so nothing can land. "
-            "Raise that setting."
-        )
-
-    async def _with_inherited(
-        self, tip: Snapshot, faults: list[Violation], demands: GatePlan
-    ) -> list[Violation]:
-        """Mark the faults that the base has too, such as a person's commit that `lint` rejects."""
-        if not any(fault.cause == Cause.RULE for fault in faults):
-            return faults
-        if tip.content not in self._base_faults:
-            on_base = GatePlan(
-                checks=required_checks(tip, tip.passing), lint=demands.lint, records=demands.records
-            )
-            self._base_faults[tip.content] = judge(on_base, await self.gather(tip, on_base))
-        known = {fault.text for fault in self._base_faults[tip.content] if fault.cause == Cause.RULE}
-        return [
-            fault.model_copy(update={"inherited": True, "text": f"{fault.text} The base has this fault too."})
-            if fault.text in known
-            else fault
-            for fault in faults
-        ]
-
-    async def _demands(self, tip: Snapshot, cases: Sequence[SubmissionDiff]) -> GatePlan:
-        checks = required_checks(tip, tip.passing)
-        for case in cases:
-            candidate = Snapshot(self.git, case.claim.candidate)
-            for stake in case.affected_checks:
-                known = stake.unchanged and required_checks(case.base, [stake.feature]).get(stake.path)
-                checks[stake.path] = known or new_check(candidate, stake.path, stake.feature, checks_of(tip))
-        demands = GatePlan(
-            checks=checks,
-            claimed=[case.id for case in cases],
-            lint=checks_of(tip).lint,
-            records=[tip.layout.spec, tip.layout.features, tip.layout.progress, *FOLDERS],
-        )
-        if checks_of(tip).suite and not checks_of(tip).suite_nightly:
-            demands.suite = await self.suite(tip)
-            baseline = Baseline.load(self.git.state)
-            demands.known_failures = baseline.failures if baseline else []
-            demands.released = [test for case in cases for test in case.released(demands.suite)]
-        return demands
-
-    async def _remembered(self, tip: Snapshot, merged: Snapshot, demands: GatePlan) -> Evidence:
-        """No tree is tested twice for the same demands, unless chance or the machine may be at fault."""
-        key = (
-            merged.content
-            + hashlib.sha256(demands.model_dump_json(exclude={"known_failures"}).encode()).hexdigest()
-        )
-        if key in self._evidence:
-            return self._evidence[key]
-        for _ in range(2):  # A download can fail once.
-            async with self.bench(tip, merged.commit) as bench:
-                evidence = await bench.gather(demands)
+    async def _run_rules(
+        self, open_sandbox: Callable[[], AbstractAsyncContextManager[GateSandbox]], plan: GatePlan
+    ) -> Evidence:
+        for _ in range(SETUP_TRIES):
+            async with open_sandbox() as sandbox:
+                evidence = await self.rules.run(sandbox, plan)
             if evidence.unready is None:
                 break
         self.flakes |= dict.fromkeys(evidence.flakes)
-        ended = evidence.unready is None and not evidence.timeout
-        if ended and not any(fault.cause != Cause.RULE for fault in judge(demands, evidence)):
-            self._evidence[key] = evidence
-            if evidence.suite:
-                self._suites[merged.content] = _passed(evidence.suite)
-                self._suite_runs[merged.content] = evidence.suite
         return evidence
 
+    def _too_slow(self, output: str = "") -> MissingEvidence:
+        return MissingEvidence(
+            f"The tests have outgrown budget.gate_seconds ({self.seconds:g}), so nothing can land. "
+            "Raise that setting.",
+            output,
+        )
 
-def setup_failure(project: Snapshot, output: str) -> MissingEvidence:
+
+def setup_failure(snapshot: Snapshot, output: str) -> MissingEvidence:
     return MissingEvidence(
-        f"{project.layout.setup} or a service fails on the branch as it stands, so nothing can be tested. "
+        f"{snapshot.layout.setup} or a service fails on the branch as it stands, so nothing can be tested. "
         "If a package index is down, the next run carries on. Otherwise mend what it printed, and commit:",
         output,
     )
 
 
-def _passed(run: TestRun | None) -> list[str]:
-    return [test for test, result in run.tests.items() if result == "passed"] if run else []
+def _tests_pass(violations: Iterable[Violation]) -> bool:
+    """Whether the tests ran and passed, even if some other rule was broken."""
+    return all(violation.cause == Cause.RULE for violation in violations)
 
 
-def _check(
-    case: SubmissionDiff, stake: AffectedCheck, evidence: Evidence, seen: ObservedFailure | None
+def _inherited(violation: Violation) -> Violation:
+    text = f"{violation.text} The base has this fault too."
+    return violation.model_copy(update={"inherited": True, "text": text})
+
+
+def _proof_entry(
+    diff: SubmissionDiff, check: AffectedCheck, evidence: Evidence, failure: ObservedFailure | None
 ) -> Check:
-    if stake.before and stake.unchanged:
-        return stake.before
-    amendments = list(stake.before.amendments if stake.before else [])
-    if reason := case.claim.amendments.get(stake.path):
-        amendments.append(Amendment(by=case.id, reason=reason))
-    elif stake.before:
+    if check.before and check.unchanged:
+        return check.before
+    amendments = list(check.before.amendments) if check.before else []
+    if reason := diff.submission.amendments.get(check.path):
+        amendments.append(Amendment(by=diff.id, reason=reason))
+    elif check.before:
         amendments.append(Amendment(by="a person", reason="Edited outside a session."))
-    tests = sorted(evidence.alone[stake.path].tests)
-    return Check(blob=stake.entry.id, tests=tests, seen_to_fail=seen, amendments=amendments)
+    tests = sorted(evidence.checks.alone[check.path].tests)
+    return Check(blob=check.entry.id, tests=tests, seen_to_fail=failure, amendments=amendments)

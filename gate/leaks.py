@@ -13,7 +13,7 @@ WORD = re.compile(r"(?:[^\s\\\"'`,;()\0\ufffd])+")
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenFile:
     """A file that a change adds or edits."""
 
     path: str
@@ -22,28 +22,31 @@ class Written:
     """Empty if the file is too large to read."""
     added: str
     """The text, with each line blanked that the file had before."""
+    is_copy: bool
+    """The tip has a file with the same content, so this one was moved or copied."""
 
 
-def written_files(tip: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[Written]:
-    """One at a time, so that memory does not grow with the change."""
+def written_files(tip: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[WrittenFile]:
+    """The files that these changes add or edit. They are read one at a time, to bound the memory used."""
     entries = {path: entry for path, entry in changes.items() if entry}
     earlier = {path: tip.files[path].id if path in tip.files else "" for path in entries}
     ids = [id for path in entries for id in (entries[path].id, earlier[path])]
     sizes = tip.git.sizes(filter(None, ids))
     contents = tip.git.stream(ids, {id: size for id, size in sizes.items() if size <= MAX_FILE_BYTES})
+    committed = {entry.id for entry in tip.files.values()}
     for path, entry in entries.items():
         text = decode(next(contents))
         # Every private key begins and ends with the same lines, and is recognised by them.
         had = {row for row in decode(next(contents)).split("\n") if "PRIVATE KEY-----" not in row}
         added = "\n".join("" if row in had else row for row in text.split("\n")) if had - {""} else text
-        yield Written(path, sizes.get(entry.id, 0), text, added)
+        yield WrittenFile(path, sizes.get(entry.id, 0), text, added, entry.id in committed)
 
 
 def has_secret_name(tip: Snapshot, path: str, secrets: Secrets) -> bool:
     return path not in tip.files and bool(secrets.find("", path))
 
 
-def new_secrets(tip: Snapshot, file: Written, secrets: Secrets) -> list[tuple[int, str]]:
+def new_secrets(tip: Snapshot, file: WrittenFile, secrets: Secrets) -> list[tuple[int, str]]:
     """The line and the kind of each secret in the file's new lines, unless the tip holds them all already."""
     # Without its NULs, UTF-16 inside a binary file reads as ASCII.
     for text in dict.fromkeys([file.added, file.added.replace("\0", "")]):

@@ -14,7 +14,7 @@ class Proved:
     """What a feature's commit has to record."""
 
     feature: Feature
-    """With its flag set."""
+    """The feature with `passes` set."""
     proofs: dict[str, str]
     """By path, the text of its proof and of the earlier proofs that it amended."""
     own_checks: dict[str, Check]
@@ -23,7 +23,7 @@ class Proved:
 
 
 def passing(feature: Feature) -> Feature:
-    """For a feature whose checks the gate has just seen pass."""
+    """The feature with `passes` set. Call it only when the gate has just seen the feature's checks pass."""
     return feature.but(passes=True, blocked=None, awaiting=[], approved=[])
 
 

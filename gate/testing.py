@@ -1,4 +1,4 @@
-"""Runs tests in a sandbox, and gathers what they showed. It judges nothing."""
+"""Running a test command in a sandbox, and reading its report. Nothing is judged here."""
 
 import posixpath
 import re
@@ -13,25 +13,18 @@ from typing import ClassVar
 from pydantic import BaseModel
 
 from gate import junit
-from gate.junit import CaseStatus, ReportCase
-from gate.runner import Runner
+from gate.checks import Runner
+from gate.runners.preset import CaseStatus, ReportCase
+from gate.runners.registry import PRESETS
 from repository.git import decode
 from sandbox.protocol import CommandResult, Sandbox
 
-CHORE_SECONDS = 30
+HOUSEKEEPING_SECONDS = 30
 WORST_LAST: list[CaseStatus] = ["passed", "skipped", "failed"]
-CARGO_ERROR = re.compile(r"^error: could not compile (`.*?`(?: \(.*?\))?)", re.MULTILINE)
-GO_TEST = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.MULTILINE)
-# The title of a Jest or Vitest test that is reported as passing without having passed.
-TITLE = r"""\(\s*(['"`])((?:\\.|(?!\1)[^\\\n]){1,500})\1"""
-PLACEHOLDERS = [
-    re.compile(r"\b(?:test|it)(?:\.\w+){0,3}\.(?:todo|failing|fails)(?:\.\w+){0,3}" + TITLE),
-    re.compile(r"\b(?:test|it)" + TITLE + r"\s*,\s*\{[^{}]{0,200}\bfails:\s*true"),
-]
 
 
 class TestRun(BaseModel):
-    """The evidence of one process."""
+    """The result of one run of a test command."""
 
     __test__: ClassVar[bool] = False
 
@@ -51,55 +44,65 @@ class TestRun(BaseModel):
 
     @property
     def green(self) -> bool:
-        sound = self.status == 0 and self.reported and not self.broken
-        return sound and bool(self.tests) and "failed" not in self.tests.values()
+        ended_well = self.status == 0 and self.reported and not self.broken
+        return ended_well and bool(self.tests) and "failed" not in self.tests.values()
 
     @property
     def has_failure(self) -> bool:
         return self.failed_to_load or "failed" in self.tests.values()
 
+    @property
+    def ending(self) -> str:
+        """How the command ended, in words that follow "ended with"."""
+        return "a timeout" if self.status is None else f"status {self.status}"
 
-async def run_tests(box: Sandbox, runner: Runner, files: Sequence[str], timeout: float) -> TestRun:
+    def with_status(self, status: CaseStatus) -> list[str]:
+        return [test for test, result in self.tests.items() if result == status]
+
+
+async def run_tests(sandbox: Sandbox, runner: Runner, files: Sequence[str], timeout: float) -> TestRun:
     """Run these files in one process. A single file gives only its own tests, as far as can be told."""
-    result, cases = await _run(box, runner.command, files, timeout)
+    result, cases = await _run(sandbox, runner.command, files, timeout)
     if cases and len(files) == 1:
         source = ""
         with suppress(OSError):
-            source = decode(await box.read(files[0]))
-        cases = _without_placeholders(_own(cases, files[0], source), source)
-    return _evidence(result, cases)
+            source = decode(await sandbox.read(files[0]))
+        for preset in PRESETS.values():
+            cases = preset.read_single_file(cases, files[0], source)
+    return _test_run(result, cases)
 
 
-async def run_suite(box: Sandbox, command: str, timeout: float) -> TestRun:
+async def run_suite(sandbox: Sandbox, command: str, timeout: float) -> TestRun:
     """Run a command that picks its own tests and writes to `{report}`."""
-    return _evidence(*await _run(box, command, (), timeout))
+    return _test_run(*await _run(sandbox, command, (), timeout))
 
 
-async def run_canary(box: Sandbox, runner: Runner, timeout: float) -> tuple[bool, TestRun]:
-    """Whether the runner can still say no: it must report a new test that always fails as failed."""
+async def run_canary(sandbox: Sandbox, runner: Runner, timeout: float) -> tuple[bool, TestRun]:
+    """Whether the runner reports the canary, a new test that always fails, as failed, and the run."""
     token = secrets.choice("abcdef") + secrets.token_hex(6)
     path, source = runner.canary(token)
-    # Whatever is in the canary's way steps aside, and the outermost folder that is made for it goes with it.
-    target, aside = shlex.quote(f"./{path}"), shlex.quote(f"{box.scratch}/{secrets.token_hex(8)}")
-    places = [f"./{place}" for place in reversed(PurePosixPath(path).parents[:-1])]
+    # A file at the canary's path is moved away and put back. Folders made for the canary are removed.
+    target, aside = shlex.quote(f"./{path}"), shlex.quote(f"{sandbox.scratch}/{secrets.token_hex(8)}")
+    folders = [f"./{folder}" for folder in reversed(PurePosixPath(path).parents[:-1])]
+    # The probe's exit status is the position of the outermost folder that does not exist yet.
     probe = "".join(
-        f"[ -e {place} ] || [ -L {place} ] || exit {n}; "
-        for n, place in enumerate(map(shlex.quote, places), 1)
+        f"[ -e {folder} ] || [ -L {folder} ] || exit {n}; "
+        for n, folder in enumerate(map(shlex.quote, folders), 1)
     )
-    missing = (await box.run(f"({probe}exit 0)", CHORE_SECONDS)).status
-    made = shlex.quote(places[missing - 1]) if missing else target
-    await box.run(f"mv -- {target} {aside} 2>/dev/null", CHORE_SECONDS)
+    missing = (await sandbox.run(f"({probe}exit 0)", HOUSEKEEPING_SECONDS)).status
+    made = shlex.quote(folders[missing - 1]) if missing else target
+    await sandbox.run(f"mv -- {target} {aside} 2>/dev/null", HOUSEKEEPING_SECONDS)
     try:
-        await box.write(path, source.encode())
-        result, cases = await _run(box, runner.command, [path], timeout)
+        await sandbox.write(path, source.encode())
+        result, cases = await _run(sandbox, runner.command, [path], timeout)
     except OSError as error:
         return False, TestRun(status=1, output=f"The canary could not be written: {error}")
     finally:
-        await box.run(f"rm -rf -- {made}; mv -- {aside} {target} 2>/dev/null", CHORE_SECONDS)
+        await sandbox.run(f"rm -rf -- {made}; mv -- {aside} {target} 2>/dev/null", HOUSEKEEPING_SECONDS)
     caught = any(
         case.real and case.outcome == "failed" and token in case.name.lower() for case in cases or ()
     )
-    return caught, _evidence(result, cases)
+    return caught, _test_run(result, cases)
 
 
 def fill(command: str, files: Sequence[str], report: str) -> str:
@@ -114,56 +117,36 @@ def fill(command: str, files: Sequence[str], report: str) -> str:
 
 
 async def _run(
-    box: Sandbox, command: str, files: Sequence[str], timeout: float
+    sandbox: Sandbox, command: str, files: Sequence[str], timeout: float
 ) -> tuple[CommandResult, list[ReportCase] | None]:
     """How the command ended, and its report's cases if it left one."""
-    stem = f"{box.scratch}/{secrets.token_hex(8)}"
+    stem = f"{sandbox.scratch}/{secrets.token_hex(8)}"
     script, report = f"{stem}.sh", f"{stem}.xml"
     # As a script it has a shell of its own, and is not held to the 128 KB of a single argument.
-    await box.write(script, fill(command, files, report).encode(errors="surrogateescape"))
-    result = await box.run(f"bash {shlex.quote(script)}", timeout)
+    await sandbox.write(script, fill(command, files, report).encode(errors="surrogateescape"))
+    result = await sandbox.run(f"bash {shlex.quote(script)}", timeout)
     try:
-        return result, junit.parse(await box.read(report), box.root, frozenset(files))
+        return result, junit.parse(await sandbox.read(report), sandbox.root, frozenset(files))
     except FileNotFoundError:
         return result, None
     except (OSError, junit.Unreadable) as error:
         return CommandResult(result.status, f"{result.output}\nThe report can't be read: {error}."), None
     finally:
-        await box.run(f"rm -rf -- {shlex.quote(stem)}.*", CHORE_SECONDS)
+        await sandbox.run(f"rm -rf -- {shlex.quote(stem)}.*", HOUSEKEEPING_SECONDS)
 
 
-def _own(cases: list[ReportCase], file: str, source: str) -> list[ReportCase]:
-    """Go runs the file's whole package, and Vitest every file whose path holds this one's."""
-    if file.endswith("_test.go"):
-        functions = set(GO_TEST.findall(source))
-        return [case for case in cases if not case.real or case.name.partition("/")[0] in functions]
-    return [case for case in cases if case.group == file or file.lower() not in case.group.lower()]
-
-
-def _without_placeholders(cases: list[ReportCase], source: str) -> list[ReportCase]:
-    """Todos and expected failures count as skipped. Only the source tells them from passing tests."""
-    titles = tuple(
-        " " + re.sub(r"\\(.)", r"\1", title) for form in PLACEHOLDERS for _, title in form.findall(source)
-    )
-    return [
-        case._replace(outcome="skipped", message="It is a todo or an expected failure.")
-        if case.outcome == "passed" and f" {case.name}".endswith(titles)
-        else case
-        for case in cases
-    ]
-
-
-def _evidence(result: CommandResult, cases: list[ReportCase] | None) -> TestRun:
+def _test_run(result: CommandResult, cases: list[ReportCase] | None) -> TestRun:
     output = junit.COLOUR.sub("", result.output)
     if cases is None:
-        # Cargo compiles before nextest starts, so such an error leaves no report.
-        targets = list(dict.fromkeys(CARGO_ERROR.findall(output))) if result.status else []
+        targets = []
+        if result.status:
+            targets = [target for preset in PRESETS.values() for target in preset.compile_errors(output)]
         return TestRun(status=result.status, broken=targets, failed_to_load=bool(targets), output=output)
     tests: dict[str, CaseStatus] = {}
     messages: dict[str, str] = {}
     for case in cases:
         if case.real:
-            # The gate remembers many runs, with much the same tests in each.
+            # The gate caches many runs with much the same tests, so their ids are shared.
             tests[sys.intern(case.id)] = max(case.outcome, tests.get(case.id, "passed"), key=WORST_LAST.index)
         if case.message:
             messages.setdefault(case.id, case.message)

@@ -19,22 +19,22 @@ def drop_command(ids: Sequence[str]) -> str:
     return " && ".join(f"overnight drop {id}" for id in ids)
 
 
-def advice(case: SubmissionDiff, ids: Sequence[str]) -> str:
+def advice(diff: SubmissionDiff, ids: Sequence[str]) -> str:
     return (
-        f"As amended, the check of {few(list(ids))} no longer tests its feature. If the point of {case.id} "
+        f"As amended, the check of {few(list(ids))} no longer tests its feature. If the point of {diff.id} "
         "is that this behaviour is gone, leave the check as it is and end your turn: the user is then "
         "asked to retire the feature. Otherwise mend or restore the check."
     )
 
 
-def question(case: SubmissionDiff, ids: Sequence[str]) -> str:
-    base = case.base
+def question(diff: SubmissionDiff, ids: Sequence[str]) -> str:
+    base = diff.base
     names = few([f"{id} ({base.features[id].name})" for id in ids])
     reasons = dict.fromkeys(
-        why for path, why in case.claim.amendments.items() if base.owners.get(path) in ids
+        why for path, why in diff.submission.amendments.items() if base.owners.get(path) in ids
     )
     return (
-        f"{case.id} withdraws {names}, so they can't both pass. Retire {few(list(ids))}? If so, type "
-        f"`{drop_command(ids)}`, and the next run builds {case.id}. If not, say what to do instead: "
-        f'`overnight answer {case.id} "..."`.\nThe agent\'s reason: {" ".join(reasons)}'
+        f"{diff.id} withdraws {names}, so they can't both pass. Retire {few(list(ids))}? If so, type "
+        f"`{drop_command(ids)}`, and the next run builds {diff.id}. If not, say what to do instead: "
+        f'`overnight answer {diff.id} "..."`.\nThe agent\'s reason: {" ".join(reasons)}'
     )

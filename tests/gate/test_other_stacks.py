@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gate.presets import PRESETS
+from gate.runners.registry import PRESETS
 from tests.components import need
 from tests.existing import WORK, existing
 from tests.model_server import call

@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from gate.presets import PRESETS
-from gate.runner import FIELDS, Runner
+from gate.checks import FIELDS, Runner
+from gate.runners.registry import PRESETS
 
 OWN = {
     "files": "spec/**/*_spec.rb",

@@ -12,8 +12,8 @@ import pytest
 import pytest_asyncio
 
 from gate import junit
-from gate.presets import PRESETS
-from gate.runner import FIELDS, Runner
+from gate.checks import FIELDS, Runner
+from gate.runners.registry import PRESETS
 from gate.testing import run_canary, run_suite, run_tests
 from repository.git import Git
 from sandbox.options import SandboxOptions

@@ -1,0 +1,1 @@
+"""The gate's rules, one in each file. registry.py lists them."""

@@ -1,0 +1,1 @@
+"""The test runners that Overnight knows, one in each file."""
