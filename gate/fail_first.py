@@ -6,6 +6,8 @@ The commit with that product is called the control.
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
+from cachetools import LRUCache
+
 from gate.additions import rewritten_source
 from gate.checks import checks_of
 from gate.environment import GateSandbox
@@ -13,7 +15,6 @@ from gate.evidence import Cause, DidNotFail, Violation
 from gate.runners.registry import asserts_nothing
 from gate.submission import ON_BASE, ON_EARLIER_COMMIT, AffectedCheck, SubmissionDiff
 from gate.testing import TestRun
-from repository.cache import BoundedCache
 from repository.errors import InfrastructureError
 from repository.git import TreeEntry, decode
 from repository.proofs import Control, ObservedFailure
@@ -27,7 +28,7 @@ OpenSandbox = Callable[[Snapshot, str], AbstractAsyncContextManager[GateSandbox]
 class FailFirst:
     def __init__(self, open_sandbox: OpenSandbox) -> None:
         self.open_sandbox = open_sandbox
-        self._runs: BoundedCache[tuple[Hashable, str], TestRun] = BoundedCache()
+        self._runs: LRUCache[tuple[Hashable, str], TestRun] = LRUCache(maxsize=64)
 
     async def observe_failures(
         self, diff: SubmissionDiff

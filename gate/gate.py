@@ -4,10 +4,12 @@
 """
 
 import hashlib
+import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
+from cachetools import LRUCache
 from pydantic import BaseModel
 
 from gate.baseline import Baseline, feature_checks, measure, without_suite
@@ -21,7 +23,6 @@ from gate.rules.required_checks import new_check, proved_checks
 from gate.rules.suite import lost_from_suite
 from gate.submission import AffectedCheck, Submission, SubmissionDiff
 from gate.testing import TestRun
-from repository.cache import BoundedCache
 from repository.git import Git
 from repository.proofs import Amendment, Check, ObservedFailure
 from repository.secrets import Secrets
@@ -61,10 +62,12 @@ class Gate:
         self.flakes: dict[str, None] = {}
         """The tests that have passed only when tried again, in the order in which they did."""
         # These are keyed by `Snapshot.content`, so that no tree is tested twice.
-        self._evidence: BoundedCache[tuple[str, str], Evidence] = BoundedCache()
-        self._passing_in_suite: BoundedCache[str, list[str]] = BoundedCache()
-        self._suite_runs: BoundedCache[str, TestRun] = BoundedCache()
-        self._base_violations: BoundedCache[str, list[Violation]] = BoundedCache()
+        self._evidence: LRUCache[tuple[str, str], Evidence] = LRUCache(maxsize=64)
+        self._passing_in_suite: LRUCache[str, list[str]] = LRUCache(maxsize=64)
+        self._base_violations: LRUCache[str, list[Violation]] = LRUCache(maxsize=64)
+        self._suite_runs: LRUCache[str, TestRun] = LRUCache(maxsize=64)
+        self._suite_runs_lock = threading.Lock()
+        """`note_landing` is called in a thread."""
 
     async def examine(self, tip: Snapshot, submissions: Sequence[Submission], commit: str) -> GateResult:
         """Decide on `commit`, which is `tip` with these submissions' changes."""
@@ -124,7 +127,8 @@ class Gate:
             self._evidence[key] = evidence
             if evidence.suite:
                 self._passing_in_suite[merged.content] = evidence.suite.with_status("passed")
-                self._suite_runs[merged.content] = evidence.suite
+                with self._suite_runs_lock:
+                    self._suite_runs[merged.content] = evidence.suite
         return evidence
 
     async def assign_blame(self, tip: Snapshot, plan: GatePlan, evidence: Evidence) -> GateResult:
@@ -263,7 +267,10 @@ class Gate:
 
     def note_landing(self, snapshot: Snapshot) -> None:
         """Make the suite's run on a tree that has landed the new baseline. It blocks."""
-        if run := self._suite_runs.pop(snapshot.content, None):
+        content = snapshot.content
+        with self._suite_runs_lock:
+            run = self._suite_runs.pop(content, None)
+        if run:
             self._record_baseline(snapshot, run)
 
     def _record_baseline(self, snapshot: Snapshot, run: TestRun, last: Baseline | None = None) -> Baseline:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from gate.environment import GateSandbox
 from gate.evidence import Evidence, GatePlan, Violation
 from gate.rules.rule import SandboxRule
-from repository.layout import FOLDERS
 from sandbox.protocol import CommandResult
 
 EMPTY_EACH_FILE = 'for file; do case $file in *.json) echo "{""}";; esac > "$file"; done'
@@ -14,7 +13,7 @@ EMPTY_EACH_FILE = 'for file; do case $file in *.json) echo "{""}";; esac > "$fil
 
 class LintPasses(SandboxRule[dict[str, CommandResult]]):
     async def run(self, sandbox: GateSandbox, plan: GatePlan, evidence: Evidence) -> dict[str, CommandResult]:
-        records = [plan.layout.spec, plan.layout.features, plan.layout.progress, *FOLDERS]
+        records = plan.layout.record_paths
         return {command: await _lint(sandbox, command, records) for command in sandbox.checks.lint}
 
     def judge(self, observed: dict[str, CommandResult], plan: GatePlan) -> Iterator[Violation]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 
+from cachetools import LRUCache
+
 from gate.checks import checks_of
 from gate.evidence import Evidence, Violation, not_passed
 from gate.fail_first import FailFirst, prepare_again
@@ -18,7 +20,6 @@ from gate.runners.registry import acts_on_other_tests
 from gate.submission import SubmissionDiff
 from gate.testfiles import FileKind, kind_of, tests_from
 from gate.testing import TestRun, run_suite
-from repository.cache import BoundedCache
 from repository.errors import InfrastructureError
 from repository.text import few
 from repository.threads import in_thread
@@ -34,7 +35,7 @@ class _Failures:
 
 class OldTestsStillPass(ComparisonRule):
     def __init__(self) -> None:
-        self._cache: BoundedCache[Hashable, _Failures] = BoundedCache()
+        self._cache: LRUCache[Hashable, _Failures] = LRUCache(maxsize=64)
 
     async def compare(
         self, diff: SubmissionDiff, evidence: Evidence, fail_first: FailFirst

@@ -7,8 +7,6 @@ from gate.runners.registry import asserts_nothing
 from gate.submission import AffectedCheck, SubmissionDiff
 from repository.text import few
 
-PLAIN_FILE_MODES = ("100644", "100755")
-
 
 class SubmittedChecksUsable(DiffRule):
     def inspect(self, diff: MergedDiff) -> Iterator[str]:
@@ -32,7 +30,7 @@ def _problem(check: AffectedCheck, submitted: SubmissionDiff, diff: MergedDiff) 
     merged = diff.changes.get(check.path, diff.tip.files.get(check.path))
     if merged != check.entry or diff.tip.owners.get(check.path, submitted.id) != check.feature:
         return "was changed by other work meanwhile. Reconcile the two."
-    if check.entry.mode not in PLAIN_FILE_MODES:
+    if not check.entry.is_file:
         return "is a link, which can't be frozen. Make it a plain file."
     if check.must_fail and asserts_nothing(check.path, submitted.text(check.path)):
         return "asserts nothing about the product. Make it test the test case."

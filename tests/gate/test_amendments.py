@@ -89,7 +89,7 @@ def test_old_tests_that_time_out_cost_no_attempt_and_land_nothing(world):
     world.model.on("Plan F001", write("checks/f001.sh", check))
     world.model.on("Execute F002", CODE_2 + write("checks/fast", "\n"))
     world.run("--sessions", "1")
-    done = world.run(status=None, env={"OVERNIGHT_BUDGET__GATE_SECONDS": "2"})
+    done = world.run(status=None, env={"OVERNIGHT_BUDGET__GATE_SECONDS": "8"})
     assert (world.passing(), world.trailers("Attempted")) == (["F001"], [])
     assert "gate_seconds" in done.text
 

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from gate import junit
 from tests.components import need
 
@@ -20,6 +22,7 @@ test("parent", (t) => t.test("child", () => {}));
 """
 
 
+@pytest.mark.slow
 def test_node_24_and_26_give_the_same_cases(tmp_path):
     older = need(shutil.which("node", path=os.getenv("RUNNERS_PATH", "")), "Node 24")
     newer = need(os.getenv("NODE_26"), "Node 26")

@@ -21,7 +21,7 @@ from sandbox.pool import SandboxPool
 from tests.components import need
 from tests.gate.samples import SAMPLES
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 SECONDS = 200
 PYTEST = Runner(preset="pytest")
