@@ -1,14 +1,14 @@
-"""A visit to the garden: two agents look for stale docs and for debt, and name chores."""
+"""A visit to the garden: two agents look for stale docs and for technical debt, and file chores."""
 
 from dataclasses import dataclass
 
 from pydantic import Field
 
-from coding_agent.briefing import project_overview
-from coding_agent.desk import prompt
-from coding_agent.workshop import Workshop
-from harness.agent import TurnResult
+from coding_agent.briefing import project_overview, prompt
+from gate.gate import Gate
 from harness.agent_factory import SessionAgents
+from harness.backend import TurnResult
+from harness.messages import Effort
 from harness.tools.tool import Arguments, Tool
 from repository.features import Words
 from repository.file_map import file_map
@@ -16,10 +16,11 @@ from repository.layout import CHANGES
 from repository.progress import read_progress
 from repository.snapshot import Snapshot
 from repository.text import clip, few, line
+from repository.threads import in_thread
 
 ROLES = ("docs", "debt")
 MOST_CHORES = 3
-"""For each role."""
+"""The most that each of the two agents may file."""
 LESSONS, PROGRESS_TAIL = 20, 200_000
 COMMITS = 40
 
@@ -55,43 +56,46 @@ class Findings:
     """Why an agent did not finish."""
 
 
-async def look_around(
-    shop: Workshop, agents: SessionAgents, project: Snapshot, since: str | None
+async def find_chores(
+    gate: Gate, agents: SessionAgents, effort: Effort, tip: Snapshot, since: str | None
 ) -> Findings:
     """`since` is the commit that the last visit saw."""
     found = Findings([])
-    waiting = [f.name for f in project.features.values() if f.kind == "chore" and f.id not in project.passing]
-    async with shop.gate.bench(project, project.commit) as bench:
-        await bench.prepare()
-        briefing = [await project_overview(shop, project, bench.box), _news(project, since)]
+    waiting = [f.name for f in tip.features.values() if f.kind == "chore" and f.id not in tip.passing]
+    async with gate.bench(tip, tip.commit) as checkout:
+        await checkout.prepare()
+        briefing = [
+            await project_overview(gate.sandboxes, tip, checkout.box),
+            await in_thread(_news, tip, since),
+        ]
         for role in ROLES:
             filed = [*(f"{chore.name} ({chore.done_when})" for chore in found.chores), *waiting]
-            task = prompt(f"garden_{role}", lessons=_lessons(project), filed=few(list(map(line, filed)), 30))
+            task = prompt(f"garden_{role}", lessons=_lessons(tip), filed=few(list(map(line, filed)), 30))
             async with agents.agent(
-                bench.box,
-                system=prompt("gardener", layout=project.layout),
+                checkout.box,
+                system=prompt("gardener", layout=tip.layout),
                 briefing=briefing,
                 tools=[FILE_CHORES],
             ) as agent:
-                ending = await agent.turn(0, task, phase="Garden", effort=shop.options.effort.execute)
-            if ending.call and ending.call.name == FILE_CHORES.name:
-                found.chores += Chores.model_validate(ending.call.arguments).chores
-            elif ending.kind != "done":
-                found.cut_short = ending
-                if ending.resumable:
+                result = await agent.turn(0, task, phase="Garden", effort=effort)
+            if result.call and result.call.name == FILE_CHORES.name:
+                found.chores += Chores.model_validate(result.call.arguments).chores
+            elif result.kind != "done":
+                found.cut_short = result
+                if result.resumable:
                     break
-            await bench.box.restore(project.git.tree(project.commit))
+            await checkout.box.restore(await in_thread(tip.git.tree, tip.commit))
     return found
 
 
-def _news(project: Snapshot, since: str | None) -> str:
-    git, layout = project.git, project.layout
-    span = f"{since}..{project.commit}" if since else project.commit
-    changed = git.changes(since, project.commit) if since else {}
+def _news(tip: Snapshot, since: str | None) -> str:
+    git, layout = tip.git, tip.layout
+    span = f"{since}..{tip.commit}" if since else tip.commit
+    changed = git.changes(since, tip.commit) if since else {}
     return prompt(
         "garden_news",
-        files=file_map(path for path in project.files if not layout.is_protected(path)),
-        since=since and since[:12],
+        files=file_map(path for path in tip.files if not layout.is_protected(path)),
+        since=since[:12] if since else None,
         commits=map(
             line, git("log", f"-{COMMITS}", "--no-show-signature", "--format=%h %s", span).split("\n")
         ),
@@ -103,17 +107,19 @@ def _news(project: Snapshot, since: str | None) -> str:
             ],
             150,
         ),
-        coming=few([line(f.name, 60) for f in project.features.values() if f.id not in project.passing], 30),
+        coming=few([line(f.name, 60) for f in tip.features.values() if f.id not in tip.passing], 30),
     )
 
 
-def _lessons(project: Snapshot) -> list[str]:
-    """What went wrong lately. Earlier visits don't limit it, as a lesson may recur only slowly."""
+def _lessons(tip: Snapshot) -> list[str]:
+    """What went wrong lately, also before the last visit, since a mistake may recur only rarely."""
     rows = []
-    for note in read_progress(project.text(project.layout.progress)[-PROGRESS_TAIL:]):
-        words = line(clip(note.text, 500), 600)
-        if note.what in ("failed", "reopened"):
-            rows.append(f"{note.feature} {note.what}: {words}")
-        elif note.what == "landed" and note.figures and (note.figures.red_gates or note.figures.rejections):
-            rows.append(f"{note.feature} needed repairs ({CHANGES}/{note.feature}.md): {words}")
+    for entry in read_progress(tip.text(tip.layout.progress)[-PROGRESS_TAIL:]):
+        words = line(clip(entry.text, 500), 600)
+        if entry.what in ("failed", "reopened"):
+            rows.append(f"{entry.feature} {entry.what}: {words}")
+        elif (
+            entry.what == "landed" and entry.figures and (entry.figures.red_gates or entry.figures.rejections)
+        ):
+            rows.append(f"{entry.feature} needed repairs ({CHANGES}/{entry.feature}.md): {words}")
     return rows[-LESSONS:]

@@ -16,7 +16,7 @@ from repository.progress import SessionStats
 
 
 class Work(Submission):
-    """A claim, and the agent's words about it."""
+    """What a session submits to the gate, together with what its agents said about it."""
 
     frozen: dict[str, TreeEntry] = {}
     """The planned checks, as they were when they were seen to fail."""
@@ -27,7 +27,7 @@ class Work(Submission):
     approval: str | None = None
     """The reviewer's reasons, once it has approved of this candidate."""
     figures: SessionStats = Field(default_factory=SessionStats)
-    """Of all the sessions that went into it."""
+    """The cost and counts of all the sessions that went into it."""
 
     @property
     def objects(self) -> set[str]:
@@ -41,7 +41,7 @@ class Job(BaseModel):
     feature: Feature
     base: str
     model: str | None
-    """None leaves it to whoever serves the job."""
+    """If this is None, the machine that runs the session uses its default model."""
     effort: Efforts
     limits: Limits
     work: Work | None = None
@@ -51,6 +51,10 @@ class Job(BaseModel):
     returns: int = 0
     """How often this work has been sent back without costing an attempt."""
 
+    def no_work(self) -> Work:
+        """The work of a session that has done nothing yet."""
+        return Work(feature=self.feature, base=self.base, candidate=self.base)
+
 
 OutcomeKind = Literal[
     "candidate", "planned", "failed", "question", "returned", "postponed", "paused", "fault", "fatal"
@@ -58,12 +62,19 @@ OutcomeKind = Literal[
 
 
 class Outcome(BaseModel):
-    """How a session ended. Only `failed` costs the feature an attempt.
+    """How a session ended.
 
-    `returned`: the base is broken, and has to be repaired first. `postponed`: the gate stayed red for a
-    cause that may not be the agent's, so the work waits for the next run. `paused`: the run's money or time
-    ran out. `fault`: the machine or the provider failed. `fatal`: the key, the credit or the evidence is
-    missing. The same Job, given again after one of the last three, carries on where it stopped.
+    - `candidate`: the gate was green and the reviewer approved, so the work is ready to land.
+    - `planned`: the plan waits for a person to approve it.
+    - `failed`: this is the only kind that costs the feature an attempt.
+    - `question`: only a person can say how to go on.
+    - `returned`: the base is broken, and has to be repaired first.
+    - `postponed`: the gate stayed red for a cause that may not be the agent's, so the next run carries on.
+    - `paused`: the run's money or time ran out.
+    - `fault`: the machine or the provider failed.
+    - `fatal`: the key, the credit or the gate's evidence is missing, so the whole run has to stop.
+
+    After one of the last three, giving the same job again resumes the session.
     """
 
     kind: OutcomeKind

@@ -9,7 +9,8 @@ from typing import Any
 import tomlkit
 
 from coding_agent.job import session_stats
-from coding_agent.workshop import Workshop
+from gate.gate import Gate
+from harness.agent_factory import AgentFactory
 from harness.budget import RunBudget
 from initializer.draft import Draft
 from initializer.initialize import Scaffold, initialize
@@ -21,7 +22,7 @@ from overnight.reports.live import Live, warn
 from overnight.scheduler.commits import trailers
 from overnight.settings import Settings, load
 from overnight.spec_source import read_spec_file, refuse_secrets, remember
-from overnight.wiring import banner, known_secrets, open_workshop, start_session
+from overnight.wiring import banner, known_secrets, open_gate_and_agents, start_session
 from overnight.workspace import WORK_BRANCH, checked_out_settings, remembered_branch
 from repository.branch import Branch
 from repository.change import Change
@@ -85,12 +86,11 @@ async def bootstrap(
         if not git.resolve(f"HEAD:{SETTINGS}"):
             secrets.refuse(SETTINGS, decode(checked_out_settings(git) or b""))
         with only_run(git.state):
-            async with open_workshop(
-                git, settings, RunBudget(settings.budget.run_usd, parent=parent), live.event
-            ) as shop:
-                shop.models.warm()
-                live.say(banner(shop))
-                made = await _initialize(shop, settings, start, _seed(git, start, spec, spec_file), imported)
+            run_budget = RunBudget(settings.budget.run_usd, parent=parent)
+            async with open_gate_and_agents(git, settings, run_budget, live.event) as (gate, agents):
+                live.say(banner(settings, gate, agents))
+                seed = _seed(git, start, spec, spec_file)
+                made = await _initialize(gate, agents, settings, start, seed, imported)
                 if spec_file and isinstance(made, Snapshot):
                     remember(git, spec_file, spec)
                 return made
@@ -151,12 +151,17 @@ def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Snapshot
 
 
 async def _initialize(
-    shop: Workshop, settings: Settings, start: Start, seed: Snapshot, imported: Sequence[Feature]
+    gate: Gate,
+    factory: AgentFactory,
+    settings: Settings,
+    start: Start,
+    seed: Snapshot,
+    imported: Sequence[Feature],
 ) -> Snapshot | PlanningFailure:
-    git, effort = shop.git, settings.effort.plan
-    agents = start_session(shop, "Initialize", settings.budget.session)
+    git, effort = gate.git, settings.effort.plan
+    agents = start_session(factory, "Initialize", settings.budget.session)
     draft = Draft(seed.spec, imported, settings.checks)
-    made = await initialize(shop.gate, agents, effort, seed, draft, existing=start.existing)
+    made = await initialize(gate, agents, effort, seed, draft, existing=start.existing)
     agents.trace.add("end", result="failed" if isinstance(made, PlanningFailure) else "planned")
     if isinstance(made, PlanningFailure):
         return made
@@ -172,11 +177,11 @@ async def _initialize(
     change = Change(
         title,
         summary,
-        trailers(spent, shop.models.default, effort),
+        trailers(spent, factory.model_name(), effort),
         [ProgressEntry(what="planned", title=title, text=summary, figures=spent)],
         files=files,
     )
-    branch = Branch(git, start.branch, shop.gate.secrets)
+    branch = Branch(git, start.branch, gate.secrets)
     first = branch.commit(Snapshot(git, made.commit), change, parents=[start.parent] if start.parent else [])
     if left := branch.found(start.parent, first):
         warn(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +13,7 @@ from overnight.exits import INTERRUPTED
 from overnight.format import dollars
 from repository.disk import save
 from repository.git import Git
+from repository.snapshot import Snapshot
 from repository.text import few, line
 
 
@@ -97,3 +99,21 @@ class Summary(BaseModel):
 def _section(title: str, items: list[Item], words: Callable[[str], str]) -> list[str]:
     listed = [f"- {item.id} {line(item.name)}: {words(item.text)}" for item in items]
     return ["", f"{title}:", *listed] if items else []
+
+
+class Reporter(Protocol):
+    """How the parts of a run tell what happens."""
+
+    summary: Summary
+
+    def say(self, text: str) -> None:
+        """Print a line now."""
+
+    def notice(self, text: str) -> None:
+        """Print a line now, and again in the summary."""
+
+    def count(self, tip: Snapshot) -> None:
+        """Update how many features pass."""
+
+    def internal_error(self, error: BaseException) -> str:
+        """Print the traceback of a bug in Overnight, and return a line about it."""

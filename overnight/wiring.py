@@ -1,21 +1,19 @@
-"""Setting up what the commands that write, test or call a model work with."""
+"""Builds the gate, the agents and the branch that a command works with from its settings."""
 
 import os
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from importlib.util import find_spec
 
-from coding_agent.job import Executor, new_session
-from coding_agent.session import session
-from coding_agent.workshop import Workshop
+from coding_agent.job import new_session
 from gate.gate import Gate
-from harness.agent_factory import SessionAgents
+from harness.agent_factory import AgentFactory, SessionAgents
 from harness.budget import RunBudget
 from harness.models import Models
 from harness.options import Limits
-from harness.redaction import redacted
+from harness.providers.endpoints import header_variables, key_settings, key_variables
+from harness.redaction import Redaction, redacted
 from harness.trace import Event
 from overnight.format import dollars
 from overnight.settings import Settings
@@ -25,9 +23,9 @@ from repository.env_files import known_values, secret_parts
 from repository.errors import BadInput, InfrastructureError
 from repository.git import Git
 from repository.secrets import Secrets
+from repository.threads import in_thread
 from sandbox.pool import SandboxPool
 
-MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OVERNIGHT_API_KEY")
 NO_KEY = re.compile(r"(?i)(sk-)?(not?[-_](key[-_])?(needed|required)|lm[-_]?studio)")
 """What the manuals of local model servers suggest in place of a key."""
 CREDENTIAL_VARIABLE = re.compile(r"(?i).*_(API_KEY|TOKEN|PAT|PROXY|BASE_URL|INDEX_URL)|TEMPORAL_GRPC_META_.*")
@@ -36,13 +34,13 @@ CREDENTIAL_VARIABLE = re.compile(r"(?i).*_(API_KEY|TOKEN|PAT|PROXY|BASE_URL|INDE
 
 def known_secrets(git: Git | None, settings: Settings) -> Secrets:
     """Every secret of the user's that Overnight can know of. Without `git`, no .env file is read."""
-    stored = (settings.api_key, settings.anthropic_api_key, settings.openai_api_key)
-    keys = [os.environ.get(name, "") for name in MODEL_KEYS]
+    stored = [getattr(settings, name) for name in key_settings()]
+    keys = [os.environ.get(name, "") for name in key_variables()]
     keys += [key.get_secret_value() for key in stored if key]
     notify = [url.get_secret_value() for url in settings.notify]
     named = [(name, value) for name, value in os.environ.items() if CREDENTIAL_VARIABLE.fullmatch(name)]
     named += [("url", url) for url in (*notify, settings.base_url, settings.temporal_remote) if url]
-    for variable in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
+    for variable in header_variables():
         named += re.findall(r"(?m)^([^:\n]+):(.*)", os.environ.get(variable, ""))
     for server in settings.mcp.values():
         given = server.env | server.headers | ({"url": server.url} if server.url else {})
@@ -55,7 +53,7 @@ def known_secrets(git: Git | None, settings: Settings) -> Secrets:
 
 @asynccontextmanager
 async def open_gate(git: Git, settings: Settings) -> AsyncIterator[Gate]:
-    budget, secrets = settings.budget, known_secrets(git, settings)
+    budget, secrets = settings.budget, await in_thread(known_secrets, git, settings)
     try:
         async with SandboxPool(git, settings, budget.setup_seconds) as sandboxes:
             yield Gate(git, sandboxes, budget.gate_seconds, secrets)
@@ -70,55 +68,36 @@ def models_for(settings: Settings) -> Models:
 
 
 @asynccontextmanager
-async def open_workshop(
+async def open_gate_and_agents(
     git: Git, settings: Settings, run_budget: RunBudget, listener: Callable[[Event], None]
-) -> AsyncIterator[Workshop]:
+) -> AsyncIterator[tuple[Gate, AgentFactory]]:
+    """What every command that calls a model needs. A missing key is reported before a sandbox is started."""
     async with AsyncExitStack() as stack:
-        access: Models | BadInput
+        models, unavailable = None, ""
         try:
-            access = models_for(settings)
-            stack.push_async_callback(access.close)
-        except BadInput as missing:
+            models = models_for(settings)
+            stack.push_async_callback(models.close)
+        except BadInput as error:
             if not settings.temporal:
                 raise
-            access = missing  # The workers have keys of their own.
+            unavailable = str(error)  # The workers have keys of their own.
         gate = await stack.enter_async_context(open_gate(git, settings))
-        yield Workshop(git, gate, access, settings, run_budget, listener)
-
-
-@asynccontextmanager
-async def open_executor(
-    shop: Workshop, settings: Settings, notice: Callable[[str], None]
-) -> AsyncIterator[Executor]:
-    if not settings.temporal:
-        yield partial(session, shop=shop)
-        return
-    need_temporal()
-    from overnight.remote.dispatch import open_dispatch
-
-    async with open_dispatch(shop, settings, notice) as execute:
-        yield execute
+        agents = AgentFactory(
+            models=models,
+            unavailable=unavailable,
+            extensions=settings,
+            explore_model=settings.explore_model,
+            run_budget=run_budget,
+            traces=git.traces,
+            redaction=Redaction(gate.secrets.redact_known, gate.secrets.redact_quickly),
+            listener=listener,
+        )
+        yield gate, agents
 
 
 def need_temporal() -> None:
     if not find_spec("temporalio"):
         raise BadInput("Workers need an extra. Install Overnight as `overnight[temporal]`.")
-
-
-def model_name(shop: Workshop) -> str:
-    if _server(shop):
-        return shop.options.model or "of each worker"
-    return shop.models.default
-
-
-def warm(shop: Workshop) -> None:
-    if not _server(shop):
-        shop.models.warm()
-
-
-def _server(shop: Workshop) -> str | None:
-    """Where this workshop's sessions are sent, if anywhere."""
-    return shop.options.temporal if isinstance(shop.options, Settings) else None
 
 
 def open_branch(workspace: Workspace, secrets: Secrets | None = None) -> Branch:
@@ -129,19 +108,27 @@ def open_branch(workspace: Workspace, secrets: Secrets | None = None) -> Branch:
     return branch
 
 
-def start_session(shop: Workshop, title: str, limits: Limits, session: str | None = None) -> SessionAgents:
-    """One that builds no feature, such as the Initializer's."""
-    agents = shop.agents(session or new_session(), "", limits)
-    agents.trace.add("start", text=title, model=shop.models.default)
+def start_session(
+    factory: AgentFactory, title: str, limits: Limits, session: str | None = None
+) -> SessionAgents:
+    """Start a session that builds no feature, such as the Initializer's."""
+    agents = factory.for_session(session or new_session(), "", limits)
+    agents.trace.add("start", text=title, model=factory.model_name())
     return agents
+
+
+def model_label(settings: Settings, agents: AgentFactory) -> str:
+    if settings.temporal:
+        return settings.model or "of each worker"
+    return agents.model_name()
 
 
 def sandbox_name(sandboxes: SandboxPool) -> str:
     return f"{sandboxes.backend} (unconfined)" if sandboxes.backend == "worktree" else sandboxes.backend
 
 
-def banner(shop: Workshop) -> str:
+def banner(settings: Settings, gate: Gate, agents: AgentFactory) -> str:
     """The first line of every command that spends money."""
-    sandbox = sandbox_name(shop.gate.sandboxes)
-    workers = f", workers at {_server(shop)}" if _server(shop) else ""
-    return f"Model {model_name(shop)}, sandbox {sandbox}, budget {dollars(shop.run_budget.usd)}{workers}"
+    model, sandbox = model_label(settings, agents), sandbox_name(gate.sandboxes)
+    workers = f", workers at {settings.temporal}" if settings.temporal else ""
+    return f"Model {model}, sandbox {sandbox}, budget {dollars(agents.run_budget.usd)}{workers}"

@@ -18,6 +18,7 @@ for name in (
     "overnight.cli",
     "overnight.evaluation.evaluate",
     "overnight.run.night",
+    "repository.git_runner",
 ):
     importlib.import_module(name)
 

@@ -25,12 +25,11 @@ def garden(
     from overnight.run.night import run_night
     from overnight.run.notify import finish
     from overnight.scheduler.scheduler import Scope
-    from overnight.upkeep.garden import by_hand
     from overnight.workspace import Workspace
 
     flags = {"model": model, "base_url": base_url, "sandbox": sandbox, "budget.run_usd": budget}
     workspace = Workspace.open(folder, flags)
     with Live() as live:
-        summary = run_async(run_night(workspace, Scope(), None, live, opening=by_hand))
+        summary = run_async(run_night(workspace, Scope(), None, live, only_garden=True))
     finish(workspace, summary, live)
     raise typer.Exit(summary.status)

@@ -54,7 +54,7 @@ async def _run(trial: Trial, workspace: Workspace) -> str:
     for _ in range(MOST_ROUNDS + 2 * len(workspace.tip().features)):
         _answer_all(trial, workspace)
         before = workspace.tip()
-        if not ready(before, side_by_side=False):
+        if not ready(before):
             return BLOCKED
         if trial.out_of_money():
             return OWN_BUDGET

@@ -5,7 +5,7 @@ from harness.options import Limits
 from harness.templates import prompts_beside
 from overnight.evaluation.trial import KEPT_ASKING, MOST_ROUNDS, Trial, question_in
 from overnight.settings import Budget
-from overnight.wiring import open_workshop, start_session
+from overnight.wiring import open_gate_and_agents, start_session
 from repository.file_map import file_map
 from repository.layout import MAP
 from repository.snapshot import Snapshot
@@ -25,11 +25,11 @@ async def build_plain(trial: Trial) -> None:
     if not git.resolve("HEAD"):
         git("update-ref", "HEAD", git.empty_commit())
     start = Snapshot(git, git("rev-parse", "HEAD"))
-    async with open_workshop(git, trial.settings, trial.run_budget, trial.event) as shop:
-        sandboxes = shop.gate.sandboxes
+    async with open_gate_and_agents(git, trial.settings, trial.run_budget, trial.event) as (gate, factory):
+        sandboxes = gate.sandboxes
         if fresh:
             sandboxes.discard(SESSION)  # A deleted evaluation may have left one for this path.
-        agents = start_session(shop, "Build", _limits(trial.settings.budget), SESSION)
+        agents = start_session(factory, "Build", _limits(trial.settings.budget), SESSION)
         async with sandboxes.open(start.commit, keep=SESSION, network=True) as box:
             briefing = prompt(
                 "briefing",

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from coding_agent.checkpoint import sessions_folder
 from coding_agent.job import Executor, Job, Outcome
-from coding_agent.workshop import Workshop
+from gate.gate import Gate
+from harness.agent_factory import AgentFactory
 from overnight.remote.budget_allocator import Shares
 from overnight.remote.connection import connect
 from overnight.remote.git_transfer import Route
@@ -35,15 +37,15 @@ IDLE_RETURNS = 3
 
 @asynccontextmanager
 async def open_dispatch(
-    shop: Workshop, settings: Settings, notice: Callable[[str], None]
+    gate: Gate, agents: AgentFactory, settings: Settings, notice: Callable[[str], None]
 ) -> AsyncIterator[Executor]:
     client = await connect(str(settings.temporal))
-    if not (name := shop.git.state / "repository").exists():
+    if not (name := gate.git.state / "repository").exists():
         save(name, secrets.token_hex(8))
     repository = name.read_text()
-    route = Route(shop.git, repository, [settings.temporal_remote] if settings.temporal_remote else [])
-    shares = Shares(shop.run_budget, settings.jobs)
-    link = Link(client, shop, repository, route, shares, settings.temporal_heartbeat_seconds, notice)
+    route = Route(gate.git, repository, [settings.temporal_remote] if settings.temporal_remote else [])
+    shares = Shares(agents.run_budget, settings.jobs)
+    link = Link(client, gate, agents, repository, route, shares, settings.temporal_heartbeat_seconds, notice)
     dispatch = Dispatch(link, settings)
     async with Worker(
         client,
@@ -76,7 +78,7 @@ class Dispatch:
 
     def pick_up(self) -> None:
         """Follow what an earlier run left in flight. It spends money, asked for again or not."""
-        for path in sorted(self.link.shop.checkpoint("").glob(f"*/{RECORD}")):
+        for path in sorted(sessions_folder(self.link.gate.git).glob(f"*/{RECORD}")):
             try:
                 flight = Flight(self.link, path.parent.name)
             except ValidationError:
@@ -151,7 +153,7 @@ class Dispatch:
         if self.deserted:
             return nothing(job, "fatal", self.deserted)
         if not (share := await link.shares.take(job.session, job.limits.session_usd)):
-            return nothing(job, "paused", link.shop.run_budget.exhausted() or "")
+            return nothing(job, "paused", link.agents.run_budget.exhausted() or "")
         flight.book(order := Order(repository=link.repository, job=job, share_usd=share, settings=settings))
         self._follow(flight, order)
         return None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from temporalio.service import RPCError
 
 from coding_agent.job import Job
-from coding_agent.workshop import Workshop
+from gate.gate import Gate
 from harness.budget import RunBudget
 from harness.trace import Event
 from overnight.remote import checkpoints
@@ -41,10 +41,10 @@ class Share(RunBudget):
 
 
 class Courier:
-    def __init__(self, mailbox: Mailbox, route: Route, shop: Workshop, job: Job, grant: Grant) -> None:
+    def __init__(self, mailbox: Mailbox, route: Route, gate: Gate, job: Job, grant: Grant) -> None:
         self.mailbox = mailbox
         self.route = route
-        self.shop = shop
+        self.gate = gate
         self.job = job
         self.grant = grant
         self.share = Share(grant)
@@ -65,8 +65,8 @@ class Courier:
         self._due.set()
 
     def keep(self, tree: str | None) -> None:
-        if checkpoints.STATE in (found := checkpoints.papers(self.shop, self.job)):
-            redact = self.shop.gate.secrets.redact_known
+        if checkpoints.STATE in (found := checkpoints.papers(self.gate, self.job)):
+            redact = self.gate.secrets.redact_known
             masked = {
                 name: redact(content.decode(errors="replace")).encode() for name, content in found.items()
             }
@@ -85,7 +85,7 @@ class Courier:
                 (found, tree), self._checkpoint = self._checkpoint, None
                 # A checkpoint that can't travel only means more to do again.
                 with suppress(InfrastructureError, BadInput):
-                    commit = await blocking(checkpoints.pack_up, self.shop, self.job, found, tree)
+                    commit = await blocking(checkpoints.pack_up, self.gate, self.job, found, tree)
                     if await self.holds_secret(commit):
                         continue
                     parcel, pack = await blocking(
@@ -98,7 +98,7 @@ class Courier:
                 await asyncio.sleep(0 if self._closed else LINGER_SECONDS)
 
     async def holds_secret(self, parcel: str) -> bool:
-        return await blocking(holds_secret, self.shop.git, parcel, self.job.base, self.shop.gate.secrets)
+        return await blocking(holds_secret, self.gate.git, parcel, self.job.base, self.gate.secrets)
 
     async def send(self, letter: Letter, content: bytes = b"") -> None:
         """Through any outage. If that is long, the activity is cancelled."""
@@ -115,10 +115,10 @@ class Courier:
         events: list[Event] = []
         size = 0
         while self._events and size < PIECE_BYTES:
-            events.append(tame_event(self._events.popleft(), self.job, self.shop.gate.secrets.redact))
+            events.append(tame_event(self._events.popleft(), self.job, self.gate.secrets.redact))
             size += len(events[-1].model_dump_json())
         for name in (name for event in events for name in event.images):
-            if len(content := (self.shop.git.traces / name).read_bytes()) <= LARGEST_PICTURE:
+            if len(content := (self.gate.git.traces / name).read_bytes()) <= LARGEST_PICTURE:
                 await self.send(Picture(sender=self.grant.sender, name=name), content)
         await self.send(News(sender=self.grant.sender, events=events))
         for _ in events:

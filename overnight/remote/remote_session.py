@@ -14,8 +14,10 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import CancelledError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from coding_agent.checkpoint import sessions_folder
 from coding_agent.job import Job, Outcome
-from coding_agent.workshop import Workshop
+from gate.gate import Gate
+from harness.agent_factory import AgentFactory
 from harness.trace import Event
 from overnight.remote.budget_allocator import Shares
 from overnight.remote.connection import may_pass
@@ -44,7 +46,8 @@ class Link:
     """What a run's flights share."""
 
     client: Client
-    shop: Workshop
+    gate: Gate
+    agents: AgentFactory
     repository: str
     route: Route
     shares: Shares
@@ -70,10 +73,10 @@ class Record(BaseModel):
 class Flight:
     def __init__(self, link: Link, session: str) -> None:
         self.link = link
-        self.git = link.shop.git
-        self.path = link.shop.checkpoint(session) / RECORD
+        self.git = link.gate.git
+        self.path = sessions_folder(self.git) / session / RECORD
         self.record = Record.model_validate_json(self.path.read_bytes()) if self.path.exists() else Record()
-        self.ledger = RemoteTrace(link.shop, session)
+        self.ledger = RemoteTrace(link.agents, session)
         self.spent = 0.0
         """Of the present order's share."""
 
@@ -145,7 +148,7 @@ class Flight:
                     await self._answer(order, letter)
             elif isinstance(letter, News):
                 for event in letter.events:
-                    self._note(order, tame_event(event, job, self.link.shop.gate.secrets.redact_known))
+                    self._note(order, tame_event(event, job, self.link.gate.secrets.redact_known))
             elif isinstance(letter, Picture):
                 self.ledger.keep(job, letter.name, content)
             # A worker that was given up for lost may wake, and has no say any more.
@@ -159,7 +162,7 @@ class Flight:
         return outcome or await self._without_result(job)
 
     async def _answer(self, order: Order, hello: Hello) -> None:
-        job, route, run_budget, record = order.job, self.link.route, self.link.shop.run_budget, self.record
+        job, route, run_budget, record = order.job, self.link.route, self.link.agents.run_budget, self.record
         if record.answered:
             self.link.notice(f"{job.feature.id} lost its worker, and goes on at {line(hello.worker, 80)}.")
         if record.checkpoint and not self.git.resolve(f"{record.checkpoint}^{{commit}}"):
@@ -187,7 +190,7 @@ class Flight:
         self.ledger.add(event)
 
     async def _take(self, job: Job, result: Result, pack: bytes) -> Outcome:
-        outcome = tame_outcome(result.outcome, self.link.shop.gate.secrets.redact)
+        outcome = tame_outcome(result.outcome, self.link.gate.secrets.redact)
         if outcome.resumable:
             return nothing(job, outcome.kind, outcome.reason)
         if result.parcel:

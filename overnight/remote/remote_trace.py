@@ -3,16 +3,16 @@
 from collections import defaultdict
 
 from coding_agent.job import Job, Outcome
-from coding_agent.workshop import Workshop
+from harness.agent_factory import AgentFactory
 from harness.trace import Event, Trace, read_trace
 from overnight.remote.validate import MOST_ITEMS, is_picture
 from repository.progress import SessionStats
 
 
 class RemoteTrace:
-    def __init__(self, shop: Workshop, session: str) -> None:
-        self.shop = shop
-        self.path = Trace(shop.git.traces, session, "").path
+    def __init__(self, agents: AgentFactory, session: str) -> None:
+        self.agents = agents
+        self.path = Trace(agents.traces, session, "").path
         self._seen: set[tuple[str, float]] = set()
         self._costs: dict[str, float] = defaultdict(float)
         for event in filter(None, read_trace(self.path) if self.path.exists() else ()):
@@ -23,10 +23,10 @@ class RemoteTrace:
         if (event.span, event.at) in self._seen:
             return
         self._count(event)
-        self.shop.run_budget.charge(event.cost_usd)
+        self.agents.run_budget.charge(event.cost_usd)
         with self.path.open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
-        self.shop.listener(event)
+        self.agents.listener(event)
 
     def keep(self, job: Job, name: str, picture: bytes) -> None:
         if is_picture(name, job):

@@ -9,14 +9,16 @@ from dataclasses import replace
 from temporalio.service import RPCError
 
 from coding_agent.job import Job, Outcome, OutcomeKind, Work
-from coding_agent.session import session
-from coding_agent.workshop import Workshop
+from coding_agent.session import run_session
+from gate.gate import Gate
+from harness.agent_factory import AgentFactory
 from overnight.remote import checkpoints
 from overnight.remote.event_uploader import Courier
 from overnight.remote.git_transfer import wrap
 from overnight.remote.messages import Grant, Hello, Mailbox, Order, Result
 from overnight.remote.validate import nothing, tame_outcome
 from overnight.remote.worker_cache import Premises
+from overnight.settings import Settings
 from repository.disk import save
 from repository.errors import BadInput, InfrastructureError
 from repository.threads import blocking, finish
@@ -42,8 +44,8 @@ class Serving:
             if not (grant := await self._arrive()):
                 outcome = nothing(self.job, "paused", "The run did not answer the worker.")
             else:
-                async with self.premises.workshop(self.order) as shop:
-                    return await self._serve(shop, grant)
+                async with self.premises.workshop(self.order) as (gate, agents, settings):
+                    return await self._serve(gate, agents, settings, grant)
         except (InfrastructureError, OSError, BadInput) as error:
             kind: OutcomeKind = "fatal" if isinstance(error, BadInput) else "fault"
             why = f"On the worker {socket.gethostname()}: {error}"
@@ -76,57 +78,58 @@ class Serving:
                         return letter, pack
         return None
 
-    async def _serve(self, shop: Workshop, grant: Grant) -> Outcome:
-        job, courier = self.job, Courier(self.mailbox, self.route, shop, self.job, grant)
+    async def _serve(self, gate: Gate, agents: AgentFactory, settings: Settings, grant: Grant) -> Outcome:
+        job, courier = self.job, Courier(self.mailbox, self.route, gate, self.job, grant)
         carrying = asyncio.create_task(courier.carry())
         began = False
         try:
             if grant.checkpoint:
-                await checkpoints.unpack(shop, job, grant.checkpoint)
+                await checkpoints.unpack(gate, job, grant.checkpoint)
             began = True
-            outcome = await session(job, replace(shop, run_budget=courier.share, listener=courier.listen))
+            agents = replace(agents, run_budget=courier.share, listener=courier.listen)
+            outcome = await run_session(job, gate, agents, settings)
             if outcome.resumable:
-                await self._keep(shop, courier)
+                await self._keep(gate, courier)
             courier.close()
             await asyncio.shield(carrying)
-            await self._report(shop, courier, outcome)
+            await self._report(gate, courier, outcome)
             return outcome
         except BaseException:
-            await finish(self._last_words(shop, courier, carrying, keep=began))
+            await finish(self._last_words(gate, courier, carrying, keep=began))
             raise
         finally:
             carrying.cancel()
-            checkpoints.forget(shop, job.session)
-            traces = shop.git.traces
+            checkpoints.forget(gate, job.session)
+            traces = gate.git.traces
             for path in [*traces.glob(f"{job.session}.jsonl"), *traces.glob(f"{job.session}-*")]:
                 path.unlink()
 
-    async def _keep(self, shop: Workshop, courier: Courier) -> None:
+    async def _keep(self, gate: Gate, courier: Courier) -> None:
         with suppress(InfrastructureError):
-            if tree := await checkpoints.files(shop, self.job):
+            if tree := await checkpoints.files(gate, self.job):
                 courier.keep(tree)
 
     async def _last_words(
-        self, shop: Workshop, courier: Courier, carrying: asyncio.Task[None], *, keep: bool
+        self, gate: Gate, courier: Courier, carrying: asyncio.Task[None], *, keep: bool
     ) -> None:
         """It was recalled, or this worker is stopping. Whoever is next goes on from this very step."""
         with suppress(TimeoutError, RPCError, OSError):
             async with asyncio.timeout(LAST_WORDS_SECONDS):
                 if keep:
-                    await self._keep(shop, courier)
+                    await self._keep(gate, courier)
                 courier.close()
                 await carrying
 
-    async def _report(self, shop: Workshop, courier: Courier, outcome: Outcome) -> None:
+    async def _report(self, gate: Gate, courier: Courier, outcome: Outcome) -> None:
         result, pack = (
-            Result(sender=self.sender, outcome=tame_outcome(outcome, shop.gate.secrets.redact)),
+            Result(sender=self.sender, outcome=tame_outcome(outcome, gate.secrets.redact)),
             b"",
         )
         if not outcome.resumable:
-            commit = await blocking(wrap, shop.git, [], [outcome.work])
+            commit = await blocking(wrap, gate.git, [], [outcome.work])
             if await courier.holds_secret(commit):
                 result.outcome = _without_work(self.job, result.outcome)
-                commit = await blocking(wrap, shop.git, [], [result.outcome.work])
+                commit = await blocking(wrap, gate.git, [], [result.outcome.work])
             push = courier.grant.parcel.pushed
             result.parcel, pack = await blocking(self.route.send, commit, has=self.job.base, push=push)
         await courier.send(result, pack)

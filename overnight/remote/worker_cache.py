@@ -13,13 +13,15 @@ from weakref import WeakValueDictionary
 
 from platformdirs import user_cache_path
 
-from coding_agent.workshop import Workshop
+from gate.gate import Gate
+from harness.agent_factory import AgentFactory
 from harness.budget import RunBudget
 from overnight.remote.checkpoints import forget
 from overnight.remote.git_transfer import Route
 from overnight.remote.job_settings import arrived
 from overnight.remote.messages import Order
-from overnight.wiring import open_workshop
+from overnight.settings import Settings
+from overnight.wiring import open_gate_and_agents
 from repository.git import Git
 from repository.secrets import Secrets
 from repository.threads import blocking
@@ -28,6 +30,7 @@ from sandbox.slots import IDLE_DAYS, lock
 
 IDLE_WORKSHOPS = 4
 REPOSITORY_GLOB = "[0-9a-f]" * 16
+Opened = tuple[Gate, AgentFactory, Settings]
 
 
 class Premises:
@@ -46,7 +49,7 @@ class Premises:
                 files.remove(copy)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._routes: dict[str, Route] = {}
-        self._open: dict[str, tuple[Workshop, AsyncExitStack]] = {}
+        self._open: dict[str, tuple[Opened, AsyncExitStack]] = {}
         self._users: Counter[str] = Counter()
         self._opening = asyncio.Lock()
         self._swept: set[str] = set()
@@ -65,7 +68,7 @@ class Premises:
         return self._routes[order.repository]
 
     @asynccontextmanager
-    async def workshop(self, order: Order) -> AsyncIterator[Workshop]:
+    async def workshop(self, order: Order) -> AsyncIterator[Opened]:
         """Jobs with the same repository and settings share one, and with it their view of the rate limit."""
         key = order.repository + json.dumps(order.settings, sort_keys=True)
         async with self._opening:
@@ -85,16 +88,18 @@ class Premises:
             await stack.aclose()
         self._held.close()
 
-    async def _equip(self, order: Order) -> tuple[Workshop, AsyncExitStack]:
+    async def _equip(self, order: Order) -> tuple[Opened, AsyncExitStack]:
         git, stack = self.route(order).git, AsyncExitStack()
         settings = arrived(order.settings, self.flags)
-        shop = await stack.enter_async_context(open_workshop(git, settings, RunBudget(0), lambda _: None))
+        gate, agents = await stack.enter_async_context(
+            open_gate_and_agents(git, settings, RunBudget(0), lambda _: None)
+        )
         if order.repository not in self._swept:
             self._swept.add(order.repository)
             # What a kill left behind. The run has the checkpoints that count.
-            for session in shop.gate.sandboxes.kept():
-                forget(shop, session)
+            for session in gate.sandboxes.kept():
+                forget(gate, session)
             files.remove(git.state / "sessions")
             files.remove(git.traces)
             await blocking(git.attempt, "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
-        return shop, stack
+        return (gate, agents, settings), stack

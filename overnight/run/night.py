@@ -1,38 +1,49 @@
-"""A night from its banner to its summary, however it ends."""
+"""One run, from its first line to its summary, however it ends."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from functools import partial
+from importlib.util import find_spec
 
-from coding_agent.workshop import Workshop
+from coding_agent.job import Executor
+from coding_agent.review import choose_candidate
+from coding_agent.session import run_session
 from gate.auditor import BranchAuditor
 from gate.baseline import Baseline
+from gate.checks import checks_of
+from gate.errors import MissingEvidence
 from gate.gate import Gate
+from harness.agent_factory import AgentFactory
 from harness.budget import RunBudget
 from overnight.awake import awake
+from overnight.branch_problems import deleted_branch
+from overnight.exits import INTERNAL_ERROR, INTERRUPTED, NEEDS_A_PERSON, status_of
 from overnight.locks import only_run
 from overnight.reports.live import Live
-from overnight.run.preflight import checked, warnings
+from overnight.run.notify import NO_APPRISE
 from overnight.run.pruning import prune
 from overnight.run.reporter import RunReporter
-from overnight.run.stop_reason import stop_reason, stop_reason_for_error
-from overnight.scheduler.best_of import best_of
+from overnight.scheduler.best_of import BestOf
+from overnight.scheduler.job_store import FeatureStore
 from overnight.scheduler.merge_queue import MergeQueue
 from overnight.scheduler.priority import ready
-from overnight.scheduler.scheduler import Run, Scope
-from overnight.steer.asking import ask_now
+from overnight.scheduler.scheduler import Scheduler, Scope
+from overnight.spec_source import spec_changed
+from overnight.steer.asking import TerminalQuestions
 from overnight.summary import Summary
-from overnight.upkeep.garden import tend
-from overnight.upkeep.nightly_suite import check_suite
-from overnight.wiring import banner, model_name, open_branch, open_executor, open_workshop, warm
+from overnight.upkeep.garden import Garden
+from overnight.upkeep.nightly_suite import NightlySuite
+from overnight.wiring import banner, model_label, need_temporal, open_branch, open_gate_and_agents
 from overnight.workspace import Workspace
+from repository.errors import BadInput
 from repository.snapshot import Snapshot
+from repository.text import few
+from repository.threads import in_thread
 
 GRACE_SECONDS = 30
-"""After `--until`, for a gate that is under way to land its work."""
-Opening = Callable[[Run], Awaitable[None]]
-"""Work that comes before the sessions, and may narrow the run's scope."""
+"""After `--until`, a gate that is under way has this long to land its work."""
 
 
 async def run_night(
@@ -40,83 +51,168 @@ async def run_night(
     scope: Scope,
     until: float | None,
     live: Live,
-    opening: Opening | None = None,
     *,
+    only_garden: bool = False,
     parent: RunBudget | None = None,
 ) -> Summary:
-    """It raises only if the run can't start. From the banner on, there is a summary.
+    """It raises only if the run can't start. Once the first line is printed, there is a summary.
 
-    With a `parent` purse it is one trial among others, and asks nothing at the terminal.
+    With a `parent` budget, the run is one trial of an evaluation, and asks nothing at the terminal.
     """
-    scope = checked(scope, workspace.tip())
-    reporter, run_budget, shop = (
-        RunReporter(workspace, live),
-        RunBudget(workspace.settings.budget.run_usd, until, parent),
-        None,
-    )
+    scope = await in_thread(validate_scope, scope, workspace)
+    settings, reporter = workspace.settings, RunReporter(workspace, live)
+    run_budget = RunBudget(settings.budget.run_usd, until, parent)
     with only_run(workspace.git.state), awake(reporter.notice):
+        gate = None
         try:
-            async with open_workshop(workspace.git, workspace.settings, run_budget, reporter.listen) as shop:
-                stopped, status = await _work(workspace, shop, scope, reporter, opening)
+            async with open_gate_and_agents(workspace.git, settings, run_budget, reporter.on_event) as (
+                gate,
+                agents,
+            ):
+                live.redact = gate.secrets.redact
+                stopped, status = await _run(workspace, gate, agents, reporter, scope, only_garden)
         except (Exception, asyncio.CancelledError) as error:
-            if shop is None:
+            if gate is None:
                 raise
-            stopped, status = stop_reason_for_error(error, shop.gate.secrets)
-        assert shop
-        _report_tests(reporter.summary, shop.gate)
-        return reporter.end(shop.gate.secrets.redact(stopped), status)
+            stopped, status = _stop_reason_for(error, reporter)
+        assert gate
+        return await in_thread(reporter.end, stopped, status, list(gate.flakes))
 
 
-async def _work(
-    workspace: Workspace, shop: Workshop, scope: Scope, reporter: RunReporter, opening: Opening | None
+async def _run(
+    workspace: Workspace,
+    gate: Gate,
+    agents: AgentFactory,
+    reporter: RunReporter,
+    scope: Scope,
+    only_garden: bool,
 ) -> tuple[str, int]:
-    settings, summary, until = workspace.settings, reporter.summary, shop.run_budget.until
-    summary.model, summary.sandbox = model_name(shop), shop.gate.sandboxes.backend
-    reporter.live.redact = shop.gate.secrets.redact
-    reporter.say(banner(shop))
-    if ready(workspace.tip(), side_by_side=False):
-        warm(shop)
-    for text in warnings(workspace):
-        reporter.notice(text)
-    branch = open_branch(workspace, shop.gate.secrets)
-    queue = MergeQueue(BranchAuditor(shop.gate, branch, settings.base, reporter.notice), settings.subject)
-    async with open_executor(shop, settings, reporter.notice) as execute:
-        execute = best_of(execute, settings.best_of, shop, settings.jobs)
-        ask = None if shop.run_budget.parent else partial(ask_now, branch, reporter.live)
-        run = Run(shop, settings, queue, execute, scope, summary, reporter.say, ask, tend)
-        prune(workspace.git, list(run.backlog.jobs.values()))
+    """Put the scheduler together and let it work. Returns why it stopped, and the exit status."""
+    settings, run_budget = workspace.settings, agents.run_budget
+    tip = await in_thread(lambda: workspace.tip().preload())
+    reporter.summary.model, reporter.summary.sandbox = model_label(settings, agents), gate.sandboxes.backend
+    reporter.count(tip)
+    reporter.say(banner(settings, gate, agents))
+    if ready(tip) and agents.models and not settings.temporal:
+        agents.models.warm()
+    for warning in await in_thread(lambda: list(_warnings(workspace))):
+        reporter.notice(warning)
+    branch = await in_thread(open_branch, workspace, gate.secrets)
+    queue = MergeQueue(BranchAuditor(gate, branch, settings.base, reporter.notice), settings.subject)
+    async with _open_executor(workspace, gate, agents, reporter) as execute:
+        store = await in_thread(FeatureStore, gate.git, gate.sandboxes)
+        await in_thread(prune, gate.git, store.jobs)
+        scheduler = Scheduler(
+            settings=settings,
+            execute=execute,
+            queue=queue,
+            store=store,
+            run_budget=run_budget,
+            reporter=reporter,
+            ask_person=None if run_budget.parent else TerminalQuestions(branch, reporter.live).ask,
+        )
+        garden = Garden(settings, gate, agents, branch, reporter)
+        seconds_left = run_budget.until - time.time() + GRACE_SECONDS if run_budget.until else None
         try:
-            async with asyncio.timeout(until and until - time.time() + GRACE_SECONDS) as alarm:
-                await _stages(run, opening)
+            async with asyncio.timeout(seconds_left) as alarm:
+                start = await queue.reconcile()
+                await _require_evidence(gate, start)
+                if only_garden:
+                    scheduler.halted = (await garden.visit_now()).halted
+                    scope = Scope(features=await garden.open_chores())
+                await _build(scheduler, scope, garden, NightlySuite(queue, reporter, start))
         except TimeoutError:
             if not alarm.expired():
                 raise
     if branch.unsigned:
-        summary.notices.append("Signing failed or asked for a passphrase, so the commits are not signed.")
-    return stop_reason(run)
+        reporter.summary.notices.append(
+            "Signing failed or asked for a passphrase, so the commits are not signed."
+        )
+    return await scheduler.stop_reason(scope)
 
 
-async def _stages(run: Run, opening: Opening | None) -> None:
-    auditor = run.queue.auditor
-    start = await auditor.reconcile()
-    await _require_evidence(auditor.gate, start)
-    if opening:
-        await opening(run)
-    # An earlier run may have ended before its own last stages.
-    await check_suite(run, start)
-    await run.go()
-    # Each of these may file more work, which the same run takes up.
-    if not run.fatal and await tend(run):
-        await run.go()
-    if not run.fatal:
-        await check_suite(run, start)
-    if not run.fatal:
-        await auditor.reconcile(cold=bool(run.summary.landed))
+async def _build(scheduler: Scheduler, scope: Scope, garden: Garden, suite: NightlySuite) -> None:
+    """The night's work in order. The garden and the suite only file chores, which the scheduler builds."""
+
+    async def tend_garden() -> bool:
+        """Whether a visit was due and has filed chores."""
+        is_narrowed = scope.features is not None or not scheduler.has_sessions_left(scope)
+        if is_narrowed or scheduler.halted or scheduler.limit_reached():
+            return False
+        visit = await garden.visit_if_due()
+        scheduler.halted = scheduler.halted or visit.halted
+        return visit.filed_chores
+
+    async def repair_suite() -> None:
+        if scheduler.halted:
+            return
+        async for chore in suite.repairs():
+            await scheduler.run(Scope(scope.sessions, (chore,)))
+            if scheduler.halted:
+                break
+
+    await repair_suite()  # An earlier run may have ended before it came to that.
+    await scheduler.run(scope, after_landing=tend_garden)
+    if await tend_garden():
+        await scheduler.run(scope)
+    await repair_suite()
+    if not scheduler.halted:
+        # What has landed is proved once more with no cached environment, as a fresh clone would be.
+        await scheduler.queue.reconcile(cold=bool(scheduler.summary.landed))
+
+
+@asynccontextmanager
+async def _open_executor(
+    workspace: Workspace, gate: Gate, agents: AgentFactory, reporter: RunReporter
+) -> AsyncIterator[Executor]:
+    """What turns a job into an outcome: a session here or on a worker, or the best of several."""
+    settings = workspace.settings
+    choose = partial(choose_candidate, gate=gate, factory=agents, review_model=settings.review_model)
+    best_of = partial(
+        BestOf,
+        git=gate.git,
+        sandboxes=gate.sandboxes,
+        count=settings.best_of,
+        jobs=settings.jobs,
+        choose=choose if settings.review else None,
+    )
+    if not settings.temporal:
+        yield best_of(partial(run_session, gate=gate, agents=agents, options=settings))
+        return
+    need_temporal()
+    from overnight.remote.dispatch import open_dispatch
+
+    async with open_dispatch(gate, agents, settings, reporter.notice) as execute:
+        yield best_of(execute)
+
+
+def validate_scope(scope: Scope, workspace: Workspace) -> Scope:
+    """The scope with its ids as the list spells them. Raises `BadInput` if no run can work on it."""
+    tip = workspace.tip()
+    if not checks_of(tip).runners:
+        raise BadInput("overnight.toml has no [[checks.runners]], so nothing could be proved. Commit one.")
+    if scope.features is None:
+        return scope
+    features = [tip.feature(id) for id in scope.features]
+    for feature in features:
+        if waiting := [id for id in feature.depends_on if id not in tip.passing]:
+            raise BadInput(f"{feature.id} depends on {few(waiting)}, which must pass first.")
+    return Scope(scope.sessions, tuple(feature.id for feature in features))
+
+
+def _warnings(workspace: Workspace) -> Iterator[str]:
+    yield from deleted_branch(workspace)
+    if spec_changed(workspace):
+        yield "The spec has changed since the last plan. `overnight replan` brings the list up to date."
+    if warning := workspace.uncommitted(workspace.tip().layout.features):
+        yield warning
+    if workspace.settings.notify and not find_spec("apprise"):
+        yield NO_APPRISE
 
 
 async def _require_evidence(gate: Gate, tip: Snapshot) -> None:
     """Before anything is paid for, see that the gate will be able to judge it."""
-    has_work = bool(ready(tip, side_by_side=False))
+    has_work = bool(ready(tip))
     if has_work and not tip.passing:
         await gate.require_runners(tip)
     last = Baseline.load(gate.git.state)
@@ -124,7 +220,12 @@ async def _require_evidence(gate: Gate, tip: Snapshot) -> None:
         await gate.suite(tip)
 
 
-def _report_tests(summary: Summary, gate: Gate) -> None:
-    baseline = Baseline.load(gate.git.state)
-    summary.own_tests = baseline.text() if baseline else ""
-    summary.flakes = list(gate.flakes)
+def _stop_reason_for(error: BaseException, reporter: RunReporter) -> tuple[str, int]:
+    if isinstance(error, asyncio.CancelledError):
+        return "Interrupted. The next run carries on from here.", INTERRUPTED
+    status = status_of(error)
+    if status == INTERNAL_ERROR:
+        return reporter.internal_error(error), status
+    if status == NEEDS_A_PERSON and not isinstance(error, MissingEvidence):
+        return f"The machine failed: {error}", status
+    return str(error), status

@@ -1,4 +1,4 @@
-"""What is too risky to land without a person."""
+"""Which changes are too risky to land until a person has approved them."""
 
 import re
 from collections.abc import Sequence
@@ -51,9 +51,12 @@ def risks(base: Snapshot, work: Work, protected: Sequence[str]) -> list[str]:
     return found
 
 
-def question(work: Work, awaiting: Sequence[str]) -> str:
+def approval_question(work: Work, awaiting: Sequence[str]) -> str:
     if PLAN in awaiting:
         return f"Do you approve of this plan?\n\n{work.plan}"
-    paths = [each for each in awaiting if each != DELETIONS]
-    parts = [f"changes {few(paths)}"] * bool(paths) + ["deletes much of the tree"] * (DELETIONS in awaiting)
-    return f"Do you approve? It passes its checks, but {' and '.join(parts)}."
+    risks = []
+    if paths := [each for each in awaiting if each != DELETIONS]:
+        risks.append(f"changes {few(paths)}")
+    if DELETIONS in awaiting:
+        risks.append("deletes much of the tree")
+    return f"Do you approve? It passes its checks, but {' and '.join(risks)}."

@@ -1,105 +1,132 @@
-"""What a session's outcome becomes in git: a feature's commit, or a lesson."""
+"""The commit that each end of a session becomes: a feature, a failed attempt or a question."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Literal
 
 from coding_agent.job import Job, Outcome, Work
 from gate.passes import prove
-from gate.withdrawal import PREFIX
+from gate.withdrawal import PREFIX as RETIRE
 from repository.change import Change, replacing
 from repository.change_record import ChangeHeading, write_sections
+from repository.features import Feature
 from repository.git import TreeEntry
-from repository.layout import CHANGES, PLANS
+from repository.layout import CHANGES, FOLDERS, PLANS
 from repository.progress import ProgressEntry, SessionStats
 from repository.proofs import Check
 from repository.snapshot import Snapshot
 from repository.text import clip, few, plain
 
 
-def trailers(figures: SessionStats, model: str, effort: str, checks: str = "") -> list[tuple[str, str]]:
-    return [
-        *(("Session", session) for session in figures.sessions),
-        ("Model", model),
-        ("Effort", effort),
-        *([("Checks", checks)] if checks else []),
-        ("Cost-USD", f"{figures.cost_usd:.4f}"),
-    ]
-
-
 def feature_commit(
-    project: Snapshot,
+    tip: Snapshot,
     job: Job,
     outcome: Outcome,
     code: Mapping[str, TreeEntry | None],
     checks: Mapping[str, Check],
     subject: str,
 ) -> Change:
-    """Code, check, proof, flag, plan and progress entry together."""
+    """The code and its checks, together with the proof, the flag, the plan and the progress entry."""
     work, id = outcome.work, job.feature.id
-    proved = prove(project, work, checks, code)
-    feature, own = proved.feature, proved.own_checks
-    count = sum(len(check.tests) for check in own.values())
-    tested = f"{count} passed in {few(list(own))}" if own else "none of its own"
-    amends = [("Amends", other) for other in proved.amends]
+    proved = prove(tip, work, checks, code)
+    name = proved.feature.name
+    passed = sum(len(check.tests) for check in proved.own_checks.values())
+    tested = f"{passed} passed in {few(list(proved.own_checks))}" if proved.own_checks else "none of its own"
+    title = subject.replace("{id}", id).replace("{name}", name)
     body = "\n\n".join([work.summary, *work.repairs]).strip() or "Its checks pass again."
-    title = subject.replace("{id}", id).replace("{name}", feature.name)
-    # A feature that lands again keeps its story.
-    earlier = project.text(f"{CHANGES}/{id}.md").strip() or f"# {id}: {feature.name}"
-    words = {f"{CHANGES}/{id}.md": plain(f"{earlier}\n\n{_record(work, body, code)}\n")}
-    if work.plan or f"{PLANS}/{id}.md" not in project.files:
-        words[f"{PLANS}/{id}.md"] = plain(f"# {id}: {feature.name}\n\n{work.plan}\n")
+    # A feature that lands again adds to its change record.
+    earlier = tip.text(f"{CHANGES}/{id}.md").strip() or f"# {id}: {name}"
+    records = {f"{CHANGES}/{id}.md": plain(f"{earlier}\n\n{_change_record(work, body, code)}\n")}
+    if work.plan or f"{PLANS}/{id}.md" not in tip.files:
+        records[f"{PLANS}/{id}.md"] = plain(f"# {id}: {name}\n\n{work.plan}\n")
     return Change(
-        f"{title} (repaired)" if id in project.proofs else title,
+        f"{title} (repaired)" if id in tip.proofs else title,
         body,
-        [("Feature", id), *trailers(work.figures, outcome.model, _efforts(job), tested), *amends],
-        [
-            ProgressEntry(
-                feature=id, what="landed", title=feature.name, text=clip(body, 1500), figures=work.figures
-            )
+        trailers=[
+            ("Feature", id),
+            *trailers(work.figures, outcome.model, _efforts(job), tested),
+            *(("Amends", amended) for amended in proved.amends),
         ],
-        replacing(project, feature),
-        {**code, **words, **proved.proofs},
+        notes=[
+            ProgressEntry(feature=id, what="landed", title=name, text=clip(body, 1500), figures=work.figures)
+        ],
+        features=replacing(tip, proved.feature),
+        files={**code, **records, **proved.proofs},
     )
 
 
-def _record(work: Work, body: str, code: Mapping[str, TreeEntry | None]) -> str:
-    parts = {
-        ChangeHeading.CHANGED: body,
-        ChangeHeading.FILES: "\n".join(
-            f"- {path}{'' if entry else ' (deleted)'}" for path, entry in code.items()
-        ),
-        ChangeHeading.AMENDED: "\n".join(f"- {path}: {reason}" for path, reason in work.amendments.items()),
-        ChangeHeading.REJECTED: "\n\n".join(work.rejections),
-        ChangeHeading.REVIEW: work.approval or "",
-    }
-    return write_sections(parts)
+def failed_attempt_commit(tip: Snapshot, job: Job, outcome: Outcome, most_attempts: int) -> Change:
+    """It holds no code, only what the next attempt needs to know."""
+    feature = tip.features[job.feature.id]
+    feature = feature.but(attempts=feature.attempts + 1, approved=[])
+    subject = f"Attempt {feature.attempts} at {feature.id} failed"
+    if feature.attempts >= most_attempts:
+        feature = feature.but(blocked=clip(outcome.reason, 600))
+        subject += ", now blocked"
+    return _commit_without_code(tip, job, outcome, feature, "failed", subject, outcome.reason)
 
 
-def failed_attempt_commit(
-    project: Snapshot, job: Job, outcome: Outcome, attempts: int, awaiting: Sequence[str] = ()
+def question_commit(tip: Snapshot, job: Job, outcome: Outcome, awaiting: Sequence[str]) -> Change:
+    """It blocks the feature until a person answers, or approves what is `awaiting` that."""
+    withdraws = outcome.work.withdraws
+    awaiting = [*awaiting, *(f"{RETIRE}{id}" for id in withdraws if id in tip.features)]
+    retired_meanwhile = withdraws and not awaiting
+    feature = tip.features[job.feature.id].but(
+        blocked=None if retired_meanwhile else outcome.question, awaiting=awaiting
+    )
+    text = f"{outcome.reason}\n\n{outcome.question}".strip()
+    return _commit_without_code(tip, job, outcome, feature, "asked", f"Ask about {feature.id}", text)
+
+
+def trailers(stats: SessionStats, model: str, effort: str, checks: str = "") -> list[tuple[str, str]]:
+    rows = [("Session", session) for session in stats.sessions]
+    rows += [("Model", model), ("Effort", effort)]
+    if checks:
+        rows.append(("Checks", checks))
+    return [*rows, ("Cost-USD", f"{stats.cost_usd:.4f}")]
+
+
+def used_ids(tip: Snapshot) -> list[str]:
+    """The ids that a new feature may not have: those on the list, and those that only the records know."""
+    filed = (PurePosixPath(path).name.partition(".")[0] for path in tip.git.listing(tip.commit, *FOLDERS))
+    in_progress_file = re.findall(r"(?m)^\d{4}-\S+Z (\S+) ", tip.text(tip.layout.progress))
+    return list(dict.fromkeys([*tip.features, *filed, *in_progress_file]))
+
+
+def _commit_without_code(
+    tip: Snapshot,
+    job: Job,
+    outcome: Outcome,
+    feature: Feature,
+    what: Literal["asked", "failed"],
+    subject: str,
+    text: str,
 ) -> Change:
-    """Only what the next attempt, or a person, needs to know. A question costs no attempt."""
-    feature, work = project.features[job.feature.id], outcome.work
-    if outcome.question:
-        retire = [f"{PREFIX}{id}" for id in work.withdraws if id in project.features]
-        feature = feature.but(blocked=outcome.question, awaiting=[*awaiting, *retire])
-        if work.withdraws and not feature.awaiting:
-            feature = feature.but(blocked=None)  # The person has retired them meanwhile.
-        subject, text = f"Ask about {feature.id}", f"{outcome.reason}\n\n{outcome.question}".strip()
-    else:
-        tried = feature.attempts + 1
-        blocked = clip(outcome.reason, 600) if tried >= attempts else feature.blocked
-        feature = feature.but(attempts=tried, blocked=blocked, approved=[])
-        subject = f"Attempt {tried} at {feature.id} failed{', now blocked' if tried >= attempts else ''}"
-        text = outcome.reason
-    if project.git.changes(work.base, work.candidate):
+    work = outcome.work
+    if tip.git.changes(work.base, work.candidate):
         text += f"\n\nIts work is kept in the clone that ran it: git show {work.candidate[:12]}"
-    what = "asked" if outcome.question else "failed"
     return Change(
         f"{subject}: {feature.name}",
         text,
-        [("Attempted", feature.id), *trailers(work.figures, outcome.model, _efforts(job))],
-        [ProgressEntry(feature=feature.id, what=what, title=feature.name, text=text, figures=work.figures)],
-        replacing(project, feature),
+        trailers=[("Attempted", feature.id), *trailers(work.figures, outcome.model, _efforts(job))],
+        notes=[
+            ProgressEntry(feature=feature.id, what=what, title=feature.name, text=text, figures=work.figures)
+        ],
+        features=replacing(tip, feature),
+    )
+
+
+def _change_record(work: Work, body: str, code: Mapping[str, TreeEntry | None]) -> str:
+    files = (f"- {path}" if entry else f"- {path} (deleted)" for path, entry in code.items())
+    return write_sections(
+        {
+            ChangeHeading.CHANGED: body,
+            ChangeHeading.FILES: "\n".join(files),
+            ChangeHeading.AMENDED: "\n".join(f"- {path}: {why}" for path, why in work.amendments.items()),
+            ChangeHeading.REJECTED: "\n\n".join(work.rejections),
+            ChangeHeading.REVIEW: work.approval or "",
+        }
     )
 
 

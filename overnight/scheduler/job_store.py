@@ -1,110 +1,114 @@
-"""The jobs that are not over, on disk: those in flight, sent back, or waiting for approval."""
+"""The one store of each feature's local state, and of the part of it that is kept on disk."""
 
-import shutil
-from collections.abc import Callable
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
+from coding_agent.checkpoint import Checkpoint, all_exist, remove_checkpoints, sessions_folder
 from coding_agent.job import Job, Work
-from coding_agent.session_refs import all_exist, protect, release
-from coding_agent.workshop import Workshop
-from overnight.scheduler.merge_queue import wanted
+from overnight.scheduler.state_machine import FeatureState
 from repository.disk import save
+from repository.git import Git
 from repository.refs import ATTEMPTS
 from repository.snapshot import Snapshot
+from sandbox.pool import SandboxPool
 
-FILE = "job.json"
+JOB = "job.json"
+"""In the folder of the job's session."""
+INTERRUPTED_RUNS = "faults.json"
 
 
-class JobStore:
-    def __init__(self, shop: Workshop) -> None:
-        self.shop = shop
-        self.jobs: dict[str, Job] = {}
-        """By feature."""
-        # Where a crash left a job beside its successor, the successor wins.
-        for path in sorted(shop.checkpoint("").glob(f"*/{FILE}"), key=lambda path: path.stat().st_mtime_ns):
-            try:
-                self._adopt(Job.model_validate_json(path.read_bytes()))
-            except ValidationError:
-                continue
-        sessions = {job.session for job in self.jobs.values()}
-        self._clear(lambda session: session not in sessions)
+class FeatureStore:
+    """Reading a state is free. Every other method blocks, and may be called from several threads."""
 
-    def put(self, job: Job) -> None:
-        self._protect(job)
-        save(self.shop.checkpoint(job.session) / FILE, job.model_dump_json())
-        self._adopt(job)
+    def __init__(self, git: Git, sandboxes: SandboxPool) -> None:
+        self.git = git
+        self.sandboxes = sandboxes
+        self._lock = threading.Lock()
+        jobs = {job.feature.id: job for job in _saved_jobs(git.state)}
+        runs: dict[str, int] = {}
+        with suppress(FileNotFoundError, ValidationError):
+            runs = TypeAdapter(dict[str, int]).validate_json((git.state / INTERRUPTED_RUNS).read_bytes())
+        self.states = {
+            id: FeatureState(job=jobs.get(id), interrupted_runs=runs.get(id, 0)) for id in jobs | runs
+        }
+        """It is replaced and never changed, so that it can be read while a thread writes."""
+        sessions = {job.session for job in jobs.values()}
+        remove_checkpoints(git, sandboxes, lambda name: _job_session(name) not in sessions)
 
-    def drop(self, job: Job) -> None:
-        (self.shop.checkpoint(job.session) / FILE).unlink(missing_ok=True)
-        self._clear(lambda session: session == job.session)
-        self.jobs.pop(job.feature.id, None)
+    def __getitem__(self, id: str) -> FeatureState:
+        return self.states.get(id) or FeatureState()
 
-    def carrying_on(self, fresh: Job, tip: Snapshot) -> Job:
-        """This job with today's settings, as the continuation of its feature's saved one if that stands."""
-        saved = self.jobs.get(fresh.feature.id)
-        if not saved or not self._stands(saved, tip):
-            return fresh
-        job = fresh.model_copy(
-            update={"session": saved.session, "work": saved.work, "returns": saved.returns}
-        )
-        if any(path.name != FILE for path in self.shop.checkpoint(saved.session).glob("[!.]*")):
-            return job.model_copy(update={"base": saved.base})
-        # It has not begun, so it starts from the tip. Files of the old base would undo what came since.
-        self.shop.gate.sandboxes.discard(saved.session)
-        return job
+    @property
+    def jobs(self) -> list[Job]:
+        return [state.job for state in self.states.values() if state.job]
 
-    def sift(self, tip: Snapshot) -> None:
-        """Drop the jobs that no longer stand, and the attempts that began on history that is gone."""
+    def put(self, id: str, state: FeatureState) -> None:
+        """A new job is saved before the old one is removed, so that a crash loses neither's work."""
+        with self._lock:
+            old = self[id]
+            self.states = self.states | {id: state}
+            if state.job and state.job is not old.job:
+                self._protect(state.job)
+                save(sessions_folder(self.git) / state.job.session / JOB, state.job.model_dump_json())
+            if old.job and not (state.job and state.job.session == old.job.session):
+                self._remove(old.job.session)
+            if state.interrupted_runs != old.interrupted_runs:
+                runs = {
+                    id: each.interrupted_runs for id, each in self.states.items() if each.interrupted_runs
+                }
+                save(self.git.state / INTERRUPTED_RUNS, json.dumps(runs))
+
+    def drop_outdated(self, tip: Snapshot) -> None:
+        """Drop the jobs that can't be carried on, and the attempts that began on history that is gone."""
         drop_orphaned_attempts(tip)
-        for job in list(self.jobs.values()):
-            if self._stands(job, tip):
+        for job in self.jobs:
+            if _can_carry_on(job, tip):
                 self._protect(job)
             else:
-                self.drop(job)
+                self.put(job.feature.id, replace(self[job.feature.id], job=None, begun_in_this_run=False))
+
+    def continuation(self, new: Job, tip: Snapshot) -> Job:
+        """The new job, which has today's settings, with the session and work of its feature's saved job."""
+        saved = self[new.feature.id].job
+        if not saved or not _can_carry_on(saved, tip):
+            return new
+        job = new.model_copy(update={"session": saved.session, "work": saved.work, "returns": saved.returns})
+        has_begun = any(
+            path.name != JOB for path in (sessions_folder(self.git) / saved.session).glob("[!.]*")
+        )
+        if has_begun:
+            return job.model_copy(update={"base": saved.base})
+        # It starts from the tip, and a checkout of its old base would undo what has landed since.
+        self.sandboxes.discard(saved.session)
+        return job
 
     def _protect(self, job: Job) -> None:
         if job.work:
-            protect(self.shop.git, job.session, job.work.objects)
+            Checkpoint(self.git, self.sandboxes, job.session).protect(job.work.objects)
 
-    def _adopt(self, job: Job) -> None:
-        if (earlier := self.jobs.get(job.feature.id)) and earlier.session != job.session:
-            self.drop(earlier)
-        self.jobs[job.feature.id] = job
-
-    def _clear(self, over: Callable[[str], bool]) -> None:
-        """Remove these sessions' checkpoints, checkouts and refs, and their rivals' (`SESSION.2`, say)."""
-        sandboxes = self.shop.gate.sandboxes
-        for folder in self.shop.checkpoint("").glob("*"):
-            if over(folder.name.partition(".")[0]):
-                shutil.rmtree(folder, ignore_errors=True)
-        for name in sandboxes.kept():
-            if over(name.partition(".")[0]):
-                sandboxes.discard(name)
-        release(self.shop.git, lambda name: over(name.partition(".")[0]))
-
-    def _stands(self, job: Job, tip: Snapshot) -> bool:
-        """Whether nothing has happened to its feature since: no landing, lesson, edit or new instruction."""
-        if not wanted(tip, job):
-            return False
-        now = tip.features[job.feature.id]
-        asked = now.blocked and not now.awaiting
-        same = (now.attempts, now.notes) == (job.feature.attempts, job.feature.notes)
-        return same and not asked and can_build_on(tip, job, job.work)
+    def _remove(self, session: str) -> None:
+        (sessions_folder(self.git) / session / JOB).unlink(missing_ok=True)
+        remove_checkpoints(self.git, self.sandboxes, lambda name: _job_session(name) == session)
 
 
-def drop_orphaned_attempts(tip: Snapshot) -> None:
-    """Later sessions are shown a feature's attempts, and with them the history on which those began."""
-    git = tip.git
-    rows = git("for-each-ref", "--format=%(refname) %(parent)", f"{ATTEMPTS}/*/*").splitlines()
-    if not rows:
-        return
-    outside = set(git("rev-list", f"--glob={ATTEMPTS}/*/*", f"^{tip.commit}").split())
-    orphaned = [ref for ref, *parents in map(str.split, rows) if outside.intersection(parents)]
-    git("update-ref", "--stdin", input="".join(f"delete {ref}\n" for ref in orphaned).encode())
+def saved_features(state: Path) -> set[str]:
+    """The features for which the next run has a job to carry on with."""
+    return {job.feature.id for job in _saved_jobs(state)}
 
 
-def can_build_on(tip: Snapshot, job: Job, work: Work | None) -> bool:
+def is_wanted(tip: Snapshot, job: Job) -> bool:
+    """Whether the list still has the job's feature, with the same test case and not yet passing."""
+    feature = tip.features.get(job.feature.id)
+    return bool(feature and feature.fingerprint == job.feature.fingerprint and feature.id not in tip.passing)
+
+
+def has_history_of(tip: Snapshot, job: Job, work: Work | None) -> bool:
     """Whether git still has all of this work, and the branch still has the commits that it began on.
 
     A person may have rewritten history to remove a secret. Work that began on the old history may have
@@ -114,3 +118,43 @@ def can_build_on(tip: Snapshot, job: Job, work: Work | None) -> bool:
     if not git.contains(tip.commit, job.base):
         return False
     return work is None or (git.contains(tip.commit, work.base) and all_exist(git, work.base, work.objects))
+
+
+def keep_attempt(git: Git, session: str, work: Work) -> None:
+    if work.candidate != work.base and all_exist(git, work.base, [work.candidate]):
+        git("update-ref", f"{ATTEMPTS}/{work.feature.id}/{session}", work.candidate)
+
+
+def drop_orphaned_attempts(tip: Snapshot) -> None:
+    """Later sessions are shown a feature's attempts, and would see the removed history through them."""
+    git = tip.git
+    rows = git("for-each-ref", "--format=%(refname) %(parent)", f"{ATTEMPTS}/*/*").splitlines()
+    if not rows:
+        return
+    outside = set(git("rev-list", f"--glob={ATTEMPTS}/*/*", f"^{tip.commit}").split())
+    orphaned = [ref for ref, *parents in map(str.split, rows) if outside.intersection(parents)]
+    git("update-ref", "--stdin", input="".join(f"delete {ref}\n" for ref in orphaned).encode())
+
+
+def _can_carry_on(job: Job, tip: Snapshot) -> bool:
+    """Whether its feature is as the job knew it: no landing, failed attempt, question or answer since."""
+    if not is_wanted(tip, job):
+        return False
+    feature = tip.features[job.feature.id]
+    waits_for_answer = feature.blocked and not feature.awaiting
+    unchanged = (feature.attempts, feature.notes) == (job.feature.attempts, job.feature.notes)
+    return unchanged and not waits_for_answer and has_history_of(tip, job, job.work)
+
+
+def _saved_jobs(state: Path) -> Iterator[Job]:
+    """The oldest first, so that a job which a crash left beside its successor gives way to that."""
+    found = []
+    for path in state.glob(f"sessions/*/{JOB}"):
+        with suppress(FileNotFoundError, ValidationError):
+            found.append((path.stat().st_mtime_ns, Job.model_validate_json(path.read_bytes())))
+    return (job for _, job in sorted(found, key=lambda pair: pair[0]))
+
+
+def _job_session(name: str) -> str:
+    """With `--best-of`, a job's further sessions are named `SESSION.2` and so on."""
+    return name.partition(".")[0]

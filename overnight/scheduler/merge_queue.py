@@ -1,6 +1,6 @@
-"""The merge queue: rebase on the tip, gate that exact tree, fast-forward.
+"""The merge queue: rebase candidates on the tip, gate that exact tree, and fast-forward the branch to it.
 
-Candidates that wait together are gated together, and a red batch is split.
+Candidates that wait at the same time are gated as one batch. A red batch is split in halves.
 """
 
 import asyncio
@@ -13,125 +13,122 @@ from gate.gate import GateResult
 from gate.hooks import hook_violation
 from gate.submission import SubmissionDiff
 from overnight.scheduler.commits import feature_commit
+from overnight.scheduler.job_store import is_wanted
+from overnight.scheduler.state_machine import Landed, Obsolete, QueueResult, Returned
 from repository.snapshot import Snapshot
 from repository.text import few
-
-
-@dataclass(frozen=True)
-class Landed:
-    commit: str
-
-
-@dataclass(frozen=True)
-class Returned:
-    """A conflict or a red merge. It costs no attempt."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Obsolete:
-    """A person has dropped, changed or blocked the feature meanwhile, or it has landed already."""
-
-
-Verdict = Landed | Returned | Obsolete
+from repository.threads import in_thread
 
 
 @dataclass(eq=False)
-class Ticket:
+class QueueEntry:
     job: Job
     outcome: Outcome
-    verdict: Verdict | None = None
-
-
-def wanted(tip: Snapshot, job: Job) -> bool:
-    feature = tip.features.get(job.feature.id)
-    return bool(feature and feature.fingerprint == job.feature.fingerprint and feature.id not in tip.passing)
+    result: QueueResult | None = None
 
 
 class MergeQueue:
     def __init__(self, auditor: BranchAuditor, subject: str) -> None:
+        """`subject` is the template of a feature commit's subject."""
         self.auditor = auditor
+        self.gate = auditor.gate
+        self.branch = auditor.branch
         self.subject = subject
-        self.git = auditor.gate.git
-        self.turn = asyncio.Lock()
-        """Held by whoever is gating the branch."""
-        self._waiting: list[Ticket] = []
+        self._lock = asyncio.Lock()
+        """Held by whoever is testing the branch in order to move it."""
+        self._entries: list[QueueEntry] = []
 
-    async def submit(self, job: Job, outcome: Outcome) -> Verdict:
-        """Whoever gets the turn serves all that are waiting."""
-        ticket = Ticket(job, outcome)
-        self._waiting.append(ticket)
+    async def submit(self, job: Job, outcome: Outcome) -> QueueResult:
+        """Whichever caller gets the lock serves all the entries that are waiting."""
+        entry = QueueEntry(job, outcome)
+        self._entries.append(entry)
         try:
-            async with self.turn:
-                while ticket.verdict is None:
-                    await self._land([each for each in self._waiting if each.verdict is None])
+            async with self._lock:
+                while entry.result is None:
+                    await self._land([each for each in self._entries if each.result is None])
         finally:
-            self._waiting.remove(ticket)
-        return ticket.verdict
+            self._entries.remove(entry)
+        return entry.result
 
-    async def _land(self, tickets: list[Ticket]) -> None:
-        """A ticket that is left without a verdict gets another go."""
+    async def reconcile(self, *, anew: bool = False, cold: bool = False) -> Snapshot:
+        """Take in what people have done, and return the tip once each of its flags holds."""
+        async with self._lock:
+            return await self.auditor.reconcile(anew=anew, cold=cold)
+
+    async def restore_flags(self) -> None:
+        """After a repair, give their flags back to the other features that it has mended."""
+        async with self._lock:
+            await self.auditor.restore()
+
+    async def _land(self, entries: list[QueueEntry]) -> None:
+        """An entry that is left without a result is tried again."""
         tip = await self.auditor.reconcile()
-        batch, stack = self._stack(tip, tickets)
+        batch, commits = await in_thread(self._rebase, tip, entries)
         if not batch:
             return
-        ruling = await self.auditor.gate.examine(tip, [ticket.outcome.work for ticket in batch], stack[-1])
-        # A session's hook saw its own candidate, but not what other work has made of it.
-        rebased = (
-            Snapshot.at(self.git, stack[-1]).content
-            != Snapshot.at(self.git, batch[0].outcome.work.candidate).content
-        )
-        if ruling.green and rebased and (fault := await hook_violation(self.auditor.gate, tip, stack[-1])):
-            ruling.faults.append(fault)
-        if ruling.green:
-            self._fast_forward(tip, batch, stack, ruling)
+        result = await self._examine(tip, batch, commits[-1])
+        if result.green:
+            await in_thread(self._fast_forward, tip, batch, commits, result)
             return
-        if ruling.base_broken:
+        if result.base_broken:
             await self.auditor.reconcile(anew=True)
         if len(batch) == 1:
-            batch[0].verdict = Returned([*ruling.faults, *ruling.unseen.values()][0].text)
+            reason = [*result.faults, *result.unseen.values()][0].text
+            batch[0].result = Returned(self.branch.secrets.redact(reason))
         else:
             await self._land(batch[: len(batch) // 2])
             await self._land(batch[len(batch) // 2 :])
 
-    def _stack(self, tip: Snapshot, tickets: list[Ticket]) -> tuple[list[Ticket], list[str]]:
-        """The tickets that apply one on top of another, and the commit after each, from the tip on."""
-        batch: list[Ticket] = []
-        stack = [tip.commit]
-        for ticket in tickets:
-            work = ticket.outcome.work
-            # The claim is judged for the feature that was asked for, whatever the session says it built.
-            work.feature = ticket.job.feature
-            now = tip.features[work.feature.id] if wanted(tip, ticket.job) else None
-            if not now or now.blocked or now.notes != work.feature.notes:
-                ticket.verdict = Obsolete()
+    def _rebase(self, tip: Snapshot, entries: list[QueueEntry]) -> tuple[list[QueueEntry], list[str]]:
+        """The entries that apply one on top of another, and the tip followed by the commit of each."""
+        git, batch, commits = tip.git, list[QueueEntry](), [tip.commit]
+        for entry in entries:
+            work = entry.outcome.work
+            feature = tip.features[work.feature.id] if is_wanted(tip, entry.job) else None
+            if not feature or feature.blocked or feature.notes != work.feature.notes:
+                entry.result = Obsolete()
                 continue
-            if work.base == stack[-1]:
-                commit = work.candidate
-            else:
-                tree, conflicts = self.git.merge(work.base, stack[-1], work.candidate)
+            commit = work.candidate
+            if work.base != commits[-1]:
+                tree, conflicts = git.merge(work.base, commits[-1], work.candidate)
                 if conflicts:
-                    ticket.verdict = None if batch else Returned(f"It conflicts in {few(conflicts)}.")
+                    # A conflict with an entry that has yet to land may go away.
+                    entry.result = None if batch else Returned(f"It conflicts in {few(conflicts)}.")
                     continue
-                commit = self.git.commit(tree, [stack[-1]], f"{work.feature.id}: rebased")
-            batch.append(ticket)
-            stack.append(commit)
-        return batch, stack
+                commit = git.commit(tree, [commits[-1]], f"{work.feature.id}: rebased")
+            batch.append(entry)
+            commits.append(commit)
+        return batch, commits
 
-    def _fast_forward(self, tip: Snapshot, batch: list[Ticket], stack: list[str], ruling: GateResult) -> None:
-        branch, projects = self.auditor.branch, [tip]
-        for ticket, (before, after) in zip(batch, pairwise(stack), strict=True):
-            outcome = ticket.outcome.model_copy(deep=True)
-            flakes = outcome.work.figures.flakes
-            flakes += [test for test in ruling.flakes if test not in flakes and ticket is batch[0]]
-            checks = {
-                s.path: ruling.checks[s.path] for s in SubmissionDiff(self.git, outcome.work).affected_checks
-            }
-            code = self.git.changes(before, after)
-            change = feature_commit(projects[-1], ticket.job, outcome, code, checks, self.subject)
-            projects.append(branch.commit(projects[-1], change))
-        if branch.advance(tip, projects[-1]):
-            self.auditor.mark_verified(projects[-1])
-            for ticket, project in zip(batch, projects[1:], strict=True):
-                ticket.verdict = Landed(project.commit)
+    async def _examine(self, tip: Snapshot, batch: list[QueueEntry], commit: str) -> GateResult:
+        """The queue believes no session. If the gate has tested this very tree, it remembers that."""
+        result = await self.gate.examine(tip, [entry.outcome.work for entry in batch], commit)
+        if not result.green:
+            return result
+        # The pre-commit hook has seen a session's own candidate, but not what other work has made of it.
+        merged = await Snapshot.load(tip.git, commit)
+        as_built = await Snapshot.load(tip.git, batch[0].outcome.work.candidate)
+        if merged.content != as_built.content and (violation := await hook_violation(self.gate, tip, commit)):
+            result.faults.append(violation)
+        return result
+
+    def _fast_forward(
+        self, tip: Snapshot, batch: list[QueueEntry], commits: list[str], result: GateResult
+    ) -> None:
+        """Write a commit with its records for each entry, and move the branch once, to the last."""
+        git, landed = tip.git, [tip]
+        for entry, (before, after) in zip(batch, pairwise(commits), strict=True):
+            outcome = entry.outcome.model_copy(deep=True)
+            if entry is batch[0]:
+                flakes = outcome.work.figures.flakes
+                flakes += [test for test in result.flakes if test not in flakes]
+            affected = SubmissionDiff(git, outcome.work).affected_checks
+            checks = {check.path: result.checks[check.path] for check in affected}
+            change = feature_commit(
+                landed[-1], entry.job, outcome, git.changes(before, after), checks, self.subject
+            )
+            landed.append(self.branch.commit(landed[-1], change))
+        if self.branch.advance(tip, landed[-1]):
+            self.auditor.mark_verified(landed[-1])
+            for entry, snapshot in zip(batch, landed[1:], strict=True):
+                entry.result = Landed(snapshot.commit)

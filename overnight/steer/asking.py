@@ -4,8 +4,6 @@ import asyncio
 import os
 import sys
 import termios
-from dataclasses import dataclass, field
-from functools import cache
 
 from overnight.reports.live import Live
 from overnight.steer import changes
@@ -15,45 +13,48 @@ from repository.errors import BadInput
 from repository.features import Feature
 from repository.snapshot import Snapshot
 from repository.text import clip
+from repository.threads import in_thread
 
 SECONDS = 120
 
 
-@dataclass
-class Person:
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    away: bool = False
-    """They have let a question go unanswered, so the rest of the night waits for no other."""
+class TerminalQuestions:
+    def __init__(self, branch: Branch, live: Live) -> None:
+        self.branch = branch
+        self.live = live
+        self._one_at_a_time = asyncio.Lock()
+        self._person_is_away = False
+        """They have let a question go unanswered, so the rest of the night waits for no other."""
 
+    async def ask(self, id: str) -> None:
+        """The question has been committed already, so it keeps if nobody answers."""
+        async with self._one_at_a_time:
+            if self._person_is_away or not _at_terminal():
+                return
+            asked = await in_thread(lambda: self.branch.tip().features.get(id))
+            if not (asked and asked.blocked):
+                return
+            with self.live.paused():
+                answer = await _read_line(self.live, asked)
+            self._person_is_away = answer is None
+            if not answer:
+                self.live.say(f'{id} waits for: overnight answer {id} "..."')
+                return
+            try:
+                self.live.say(await in_thread(self._record_answer, asked, answer))
+            except BadInput as error:
+                self.live.say(str(error))
 
-@cache
-def _person_at(live: Live) -> Person:
-    return Person()
+    def _record_answer(self, asked: Feature, answer: str) -> str:
+        """Returns the subject of the commit."""
 
+        def answer_commit(tip: Snapshot) -> Change:
+            if asked.id not in tip.features or tip.features[asked.id].blocked != asked.blocked:
+                raise BadInput(f"{asked.id} was answered or dropped meanwhile.")
+            return changes.answer(tip, asked.id, answer)
 
-async def ask_now(branch: Branch, live: Live, id: str) -> None:
-    """The question has been committed already, so it keeps if nobody answers."""
-    person = _person_at(live)
-    async with person.turn:
-        asked = branch.tip().features.get(id)
-        if person.away or not _at_terminal() or not (asked and asked.blocked):
-            return None
-        with live.paused():
-            words = await _read_line(live, asked)
-        person.away = words is None
-        if not words:
-            return live.say(f'{id} waits for: overnight answer {id} "..."')
-
-        def decide(tip: Snapshot) -> Change:
-            if id not in tip.features or tip.features[id].blocked != asked.blocked:
-                raise BadInput(f"{id} was answered or dropped meanwhile.")
-            branch.secrets.refuse("Your answer", words)
-            return changes.answer(tip, id, words)
-
-        try:
-            live.say(changes.record(branch, decide).subject)
-        except BadInput as error:
-            live.say(str(error))
+        self.branch.secrets.refuse("Your answer", answer)
+        return changes.record(self.branch, answer_commit).subject
 
 
 def _at_terminal() -> bool:

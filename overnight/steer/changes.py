@@ -4,18 +4,17 @@ import re
 from collections.abc import Callable, Sequence
 
 from gate.withdrawal import PREFIX, awaited
+from overnight.scheduler.commits import used_ids
 from repository.branch import Branch
 from repository.change import Change, replacing
 from repository.errors import BadInput
 from repository.features import MOST_FEATURES, Feature, next_id, without
-from repository.layout import FOLDERS
 from repository.progress import ProgressEntry, read_progress
 from repository.proofs import proof_path
 from repository.snapshot import Snapshot
 from repository.text import clip, few, line, plain
 
 YES = re.compile(r"(?:(?:y|yes|yep|ok|okay|sure|approved?|lgtm|go ahead|please|thanks)\b[\s,.!]*)+", re.I)
-NOTED = re.compile(r"^\d{4}-\S+Z (\S+) ", re.MULTILINE)
 NAME_WIDTH = 64
 
 
@@ -29,14 +28,6 @@ def record(branch: Branch, decide: Callable[[Snapshot], Change]) -> Change:
 
     branch.record(noted)
     return made[-1]
-
-
-def used_ids(project: Snapshot) -> list[str]:
-    """Those on the list, and those that only the records still know."""
-    records = project.git.listing(project.commit, *FOLDERS)
-    filed = (path.rpartition("/")[2].partition(".")[0] for path in records)
-    noted = NOTED.findall(project.text(project.layout.progress))
-    return list(dict.fromkeys([*project.features, *filed, *noted]))
 
 
 def add(tip: Snapshot, sentence: str, *, chore: bool = False, after: Sequence[str] = ()) -> Change:

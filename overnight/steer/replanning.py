@@ -10,10 +10,9 @@ from initializer.replan import replan
 from initializer.revision import Revision
 from initializer.rounds import PlanningFailure
 from overnight.reports.live import Live
-from overnight.scheduler.commits import trailers
+from overnight.scheduler.commits import trailers, used_ids
 from overnight.spec_source import Edit, remember
-from overnight.steer.changes import used_ids
-from overnight.wiring import banner, open_branch, open_workshop, start_session
+from overnight.wiring import banner, open_branch, open_gate_and_agents, start_session
 from overnight.workspace import Workspace
 from repository.base_branch import find_rewrite
 from repository.branch import Branch
@@ -84,14 +83,17 @@ async def propose(workspace: Workspace, seed: Snapshot, live: Live) -> Proposal 
     proposal = Proposal(spec=blob, before=seed.listed, after=seed.listed)
     if revision.changed:
         seed = _on_current_base(workspace, seed)
-        async with open_workshop(git, settings, RunBudget(settings.budget.run_usd), live.event) as shop:
-            live.say(banner(shop))
-            agents = start_session(shop, "Replan", settings.budget.session)
-            said = await replan(shop.gate, agents, settings.effort.plan, seed, revision)
+        async with open_gate_and_agents(git, settings, RunBudget(settings.budget.run_usd), live.event) as (
+            gate,
+            factory,
+        ):
+            live.say(banner(settings, gate, factory))
+            agents = start_session(factory, "Replan", settings.budget.session)
+            said = await replan(gate, agents, settings.effort.plan, seed, revision)
             agents.trace.add("end", result="failed" if isinstance(said, PlanningFailure) else "planned")
             if isinstance(said, PlanningFailure):
                 return said
-            proposal.summary, proposal.model = clip(said, 4000), shop.models.default
+            proposal.summary, proposal.model = clip(said, 4000), factory.model_name()
             proposal.figures = session_stats(agents.trace.session, agents.budget.spend)
     proposal.after = seed.listed.with_features(revision.result).planned_from(blob, seed.spec)
     save(_file(git), proposal.model_dump_json())
