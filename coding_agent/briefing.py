@@ -90,7 +90,7 @@ def spec_section(base: Snapshot, feature: Feature) -> str:
 
 def _attempts(base: Snapshot, feature: Feature) -> list[str]:
     """The commits of earlier attempts, except those made on commits that a person has since removed."""
-    commits = base.git("for-each-ref", "--format=%(objectname)", f"{ATTEMPTS}/{feature.id}/").split()
+    commits = base.git.refs(f"{ATTEMPTS}/{feature.id}/").values()
     return [commit for commit in commits if base.git.contains(base.commit, f"{commit}^")]
 
 
@@ -100,16 +100,16 @@ def _shared_files(base: Snapshot) -> dict[str, str]:
 
     def is_shared(path: str) -> bool:
         is_fixture = FIXTURE.search(path) and checks.is_test_side(path)
-        is_plain_file = files[path].mode.startswith("100")
         return (
-            bool(path.startswith(CONVENTIONS) or is_fixture) and is_plain_file and not checks.runner_for(path)
+            bool(path.startswith(CONVENTIONS) or is_fixture)
+            and files[path].is_file
+            and not checks.runner_for(path)
         )
 
     wanted = list(filter(is_shared, files))
-    ids = "".join(f"{files[path].id}\n" for path in wanted).encode()
-    sizes = base.git("cat-file", "--batch-check=%(objectsize)", input=ids).split() if wanted else []
+    sizes = base.git.sizes([files[path].id for path in wanted])
     room, fitting = SHARED_FILES_BYTES, []
-    for size, path in sorted(zip(map(int, sizes), wanted, strict=True)):
+    for size, path in sorted(zip(sizes, wanted, strict=True)):
         if size:
             room -= size + len(path) + len('<file path="">\n\n</file>\n\n')
             if room >= 0:

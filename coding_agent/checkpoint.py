@@ -155,8 +155,7 @@ def remove_checkpoints(git: Git, sandboxes: SandboxPool, is_over: Callable[[str]
             shutil.rmtree(folder, ignore_errors=True)
     for name in filter(is_over, sandboxes.kept()):
         sandboxes.discard(name)
-    refs = git("for-each-ref", "--format=%(refname)", SESSION_REFS).splitlines()
-    _update_refs(git, [f"delete {ref}" for ref in refs if is_over(ref.split("/")[3])])
+    _update_refs(git, [f"delete {ref}" for ref in git.refs(SESSION_REFS) if is_over(ref.split("/")[3])])
 
 
 def all_exist(git: Git, base: str, objects: Collection[str]) -> bool:

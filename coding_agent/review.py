@@ -14,6 +14,7 @@ from gate.testing import TestRun
 from harness.agent_factory import AgentFactory
 from harness.tools.tool import Arguments, Tool, ToolError
 from repository.errors import InfrastructureError
+from repository.layout import WITHOUT_LOCK_FILES
 from repository.progress import SessionStats
 from repository.proofs import Control
 from repository.snapshot import Snapshot
@@ -22,7 +23,7 @@ from repository.threads import in_thread
 
 DIFF_CHARACTERS = 40_000
 ALL_DIFFS_CHARACTERS = 60_000
-GENERATED = (":!*.lock", ":!*-lock.json", ":!*-lock.yaml", ":!go.sum", ":!*.min.js")
+WITHOUT_GENERATED = (*WITHOUT_LOCK_FILES, ":!*.min.js")
 TOOL_SETTINGS = re.compile(
     r"(^|/)(pyproject\.toml|setup\.cfg|tox\.ini|package\.json|Makefile|\.git\w+|[\w.]+\.config\.\w+|\.\w+rc\S*)$"
 )
@@ -95,7 +96,7 @@ def _amendment(work: Work, diff: SubmissionDiff, path: str) -> dict[str, object]
 
 
 def _patch(base: Snapshot, work: Work) -> str:
-    return base.git.diff(base.commit, work.candidate, "--", ".", *GENERATED)
+    return base.git.diff(base.commit, work.candidate, "--", ".", *WITHOUT_GENERATED)
 
 
 class Choose(Arguments):

@@ -85,7 +85,8 @@ class Summary(BaseModel):
         rows += _section("Questions", self.questions, lambda question: line(question, 600))
         if self.questions:
             rows.append(f'Answer with: overnight answer {self.questions[0].id} "..."')
-        rows += ["", *self.notices] if self.notices else []
+        if self.notices:
+            rows += ["", *self.notices]
         return "\n".join([*rows, "", self._spent()])
 
     def _spent(self) -> str:

@@ -1,7 +1,6 @@
 """What follows a run: publishing, the summary on the terminal, notifications and the `after_run` command."""
 
 import os
-import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,7 @@ from overnight.summary import Summary
 from overnight.wiring import known_secrets
 from overnight.workspace import Workspace
 from repository.errors import BadInput, InfrastructureError
+from repository.process import run_process
 from repository.secrets import Secrets
 from repository.text import clip, plain
 
@@ -99,17 +99,15 @@ def _notify(root: Path, summary: Summary, urls: Sequence[str]) -> Iterator[str]:
 def _after_run(root: Path, summary: Summary, command: str) -> str | None:
     folder = root if root.is_dir() else None
     try:
-        process = subprocess.Popen(
-            command, shell=True, cwd=folder, stdin=subprocess.PIPE, start_new_session=True
+        done = run_process(
+            ["/bin/sh", "-c", command],
+            timeout=AFTER_RUN_SECONDS,
+            input=summary.model_dump_json().encode(),
+            cwd=folder,
+            capture_output=False,
         )
+    except subprocess.TimeoutExpired:
+        return f"`after_run` was killed after {AFTER_RUN_SECONDS} seconds."
     except OSError as error:
         return f"`after_run` did not start: {error}"
-    with process:
-        try:
-            process.communicate(summary.model_dump_json().encode(), AFTER_RUN_SECONDS)
-        except subprocess.TimeoutExpired:
-            return f"`after_run` was killed after {AFTER_RUN_SECONDS} seconds."
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-    return f"`after_run` ended with status {process.returncode}." if process.returncode else None
+    return f"`after_run` ended with status {done.returncode}." if done.returncode else None

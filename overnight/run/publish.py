@@ -12,7 +12,8 @@ from overnight.wiring import known_secrets
 from overnight.workspace import Workspace
 from repository.base_branch import base_commit
 from repository.errors import InfrastructureError
-from repository.git import Git, decode
+from repository.git import Git, PushRejected, decode
+from repository.process import run_process
 from repository.secrets import Secrets
 from repository.text import clip, line, plain
 
@@ -22,13 +23,16 @@ BODY_CHARACTERS = 60_000
 
 
 def publish(workspace: Workspace, summary: Summary, *, pull_request: bool) -> None:
-    """What came of it is added to the summary."""
+    """Push the branch and, if asked, open or update its pull request. The summary says how that went."""
     if summary.status == INTERRUPTED:
         return
     secrets, step = known_secrets(workspace.git, workspace.settings), "The push"
-    body = _inert(secrets.redact(summary.text()))
+    body = _as_code_block(secrets.redact(summary.text()))
     try:
-        remote = _remote(workspace.git, workspace.branch)
+        if not (remote := workspace.git.push_remote(workspace.branch)):
+            raise InfrastructureError(
+                "there is no remote named origin. Add one with `git remote add origin URL`."
+            )
         _push(workspace, remote, secrets)
         summary.notices.append(f"Pushed {workspace.branch} to {remote}.")
         if pull_request:
@@ -40,17 +44,6 @@ def publish(workspace: Workspace, summary: Summary, *, pull_request: bool) -> No
         summary.status = summary.status or NEEDS_A_PERSON
 
 
-def _remote(git: Git, branch: str) -> str:
-    remotes = git("remote").split()
-    keys = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
-    named = [*(git.ask("config", key) for key in keys), "origin", *(remotes if len(remotes) == 1 else ())]
-    if not (remote := next((name for name in named if name in remotes), None)):
-        raise InfrastructureError(
-            "there is no remote named origin. Add one with `git remote add origin URL`."
-        )
-    return remote
-
-
 def _push(workspace: Workspace, remote: str, secrets: Secrets) -> None:
     """The commit that was checked is the one that is pushed, even if the branch moves meanwhile."""
     git, ref = workspace.git, f"refs/heads/{workspace.branch}"
@@ -59,15 +52,10 @@ def _push(workspace: Workspace, remote: str, secrets: Secrets) -> None:
     _refuse_removed(workspace, remote, commit)
     if _upload_large_files(git, remote, ref):  # That may have taken many minutes.
         _refuse_removed(workspace, remote, commit)
-    done = git.attempt(
-        "push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", remote, f"{commit}:{ref}"
-    )
-    if done.returncode:
-        said = " ".join(row for row in decode(done.stderr).splitlines() if not row.startswith("hint:"))
-        behind = "fetch first" in said or "non-fast-forward" in said
-        raise InfrastructureError(
-            f"{remote} has commits that it lacks. Pull them, then push." if behind else said
-        )
+    try:
+        git.push(remote, f"{commit}:{ref}")
+    except PushRejected:
+        raise InfrastructureError(f"{remote} has commits that it lacks. Pull them, then push.") from None
 
 
 def _refuse_removed(workspace: Workspace, remote: str, commit: str) -> None:
@@ -81,7 +69,10 @@ def _refuse_removed(workspace: Workspace, remote: str, commit: str) -> None:
 
 
 def _refuse_secrets(workspace: Workspace, remote: str, commit: str, secrets: Secrets) -> None:
-    """A value may have become a known secret since the gate saw it. Overnight's commits write progress."""
+    """Check Overnight's commits again, since a value may have become a known secret after the gate saw it.
+
+    They are told from a person's by the fact that each of them changes the progress file.
+    """
     git, progress = workspace.git, workspace.tip().layout.progress
     unpushed = (commit, "--not", f"--remotes={remote}")
     for each in git("rev-list", "--no-merges", "--full-history", *unpushed, "--", progress).split():
@@ -119,7 +110,7 @@ def _is_default(git: Git, remote: str, branch: str) -> bool:
 
 
 def _pull_request(workspace: Workspace, remote: str, summary: Summary, body: str) -> str:
-    """An open one gets the summary as a comment, since a person may have edited its description."""
+    """Returns its address. An open one gets a comment, since a person may have edited its description."""
     git, branch, base = workspace.git, workspace.branch, workspace.settings.base
     if branch == base or (not base and _is_default(git, remote, branch)):
         return f"none is needed, as the work lands on {branch} itself."
@@ -132,7 +123,7 @@ def _pull_request(workspace: Workspace, remote: str, summary: Summary, body: str
         if summary.landed or summary.failed or summary.questions:
             _gh(git, "comment", urls[0], "--body-file=-", input=body)
         return urls[0]
-    commit = base and base_commit(git, base)
+    commit = base_commit(git, base) if base else None
     if commit and git.ask("diff", "--name-only", f"{commit}...refs/heads/{branch}") == "":
         return f"none is needed, as {base} has all of it."
     title = f"--title=Overnight: {line(workspace.tip().listed.project or branch, 100)}"
@@ -142,14 +133,9 @@ def _pull_request(workspace: Workspace, remote: str, summary: Summary, body: str
 
 def _gh(git: Git, *words: str, input: str = "") -> str:
     try:
-        done = subprocess.run(
-            ["gh", "pr", *words],
-            cwd=git.root,
-            env=os.environ | {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1", "CLICOLOR_FORCE": "0"},
-            input=input.encode(),
-            capture_output=True,
-            timeout=GH_SECONDS,
-            start_new_session=True,
+        env = os.environ | {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1", "CLICOLOR_FORCE": "0"}
+        done = run_process(
+            ["gh", "pr", *words], timeout=GH_SECONDS, input=input.encode(), cwd=git.root, env=env
         )
     except FileNotFoundError:
         raise InfrastructureError("it needs GitHub's `gh`, which is not on the PATH.") from None
@@ -160,8 +146,8 @@ def _gh(git: Git, *words: str, input: str = "") -> str:
     return decode(done.stdout).strip()
 
 
-def _inert(text: str) -> str:
-    """As a block of code, in which a model's words notify nobody, close no issue and load nothing."""
+def _as_code_block(text: str) -> str:
+    """Put it in a code block, where a model's words can't mention people, close issues or load images."""
     text = clip(plain(text), BODY_CHARACTERS)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}\n"

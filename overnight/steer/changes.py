@@ -53,7 +53,8 @@ def drop(tip: Snapshot, id: str) -> Change:
     feature = tip.feature(id)
     waiting = [other.id for other in tip.features.values() if feature.id in other.depends_on]
     words = ["A person dropped it."]
-    words += [f"It is no longer a dependency of {few(waiting)}."] * bool(waiting)
+    if waiting:
+        words.append(f"It is no longer a dependency of {few(waiting)}.")
     if proof := tip.stored_proofs.get(feature.id):
         words.append(f"Its code stays, and so does {few(list(proof.checks)) or 'all else'}, unfrozen.")
     change = _change(tip, "Drop", feature, " ".join(words))

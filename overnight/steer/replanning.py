@@ -41,10 +41,11 @@ class Proposal(BaseModel):
     figures: SessionStats | None = None
 
     def text(self) -> str:
-        rows = [
-            f"{verb} {f.id}: {line(f.name)}" + f"\n    {line(f.test_case, 600)}" * (verb != "Retire")
-            for verb, f in differences(self.before, self.after)
-        ]
+        rows = []
+        for verb, feature in differences(self.before, self.after):
+            rows.append(f"{verb} {feature.id}: {line(feature.name)}")
+            if verb != "Retire":
+                rows.append(f"    {line(feature.test_case, 600)}")
         return "\n\n".join(
             filter(None, [self.summary, "\n".join(rows) or "No feature has to be built anew."])
         )

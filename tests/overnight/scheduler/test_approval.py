@@ -107,7 +107,7 @@ async def test_once_a_question_goes_unanswered_no_other_holds_up_the_night(termi
     features = {id: Feature(id=id, name="N", test_case="T", blocked=f"What of {id}?") for id in "AB"}
     branch, live = SimpleNamespace(tip=lambda: SimpleNamespace(features=features)), Live()
 
-    await asyncio.gather(*(asking.ask_now(branch, live, id) for id in features))
+    await asyncio.gather(*map(asking.TerminalQuestions(branch, live).ask, features))
 
     shown = capsys.readouterr().out
     assert "overnight answer A" in shown
