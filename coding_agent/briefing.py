@@ -109,7 +109,7 @@ def _shared_files(base: Snapshot) -> dict[str, str]:
     wanted = list(filter(is_shared, files))
     sizes = base.git.sizes([files[path].id for path in wanted])
     room, fitting = SHARED_FILES_BYTES, []
-    for size, path in sorted(zip(sizes, wanted, strict=True)):
+    for size, path in sorted((sizes.get(files[path].id, 0), path) for path in wanted):
         if size:
             room -= size + len(path) + len('<file path="">\n\n</file>\n\n')
             if room >= 0:
