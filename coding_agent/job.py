@@ -2,10 +2,12 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from gate.submission import Submission
 from harness.budget import Spend
@@ -13,6 +15,9 @@ from harness.options import Efforts, Limits
 from repository.features import Feature
 from repository.git import TreeEntry
 from repository.progress import SessionStats
+
+JOB_FILE = "job.json"
+"""A job that is not over is kept under this name, in its session's folder."""
 
 
 class Work(Submission):
@@ -89,6 +94,15 @@ class Outcome(BaseModel):
 
 
 Executor = Callable[[Job], Awaitable[Outcome]]
+
+
+def saved_jobs(state: Path) -> list[Job]:
+    """The jobs in a clone's state folder. The oldest come first, so a successor follows what it replaced."""
+    found = []
+    for path in state.glob(f"sessions/*/{JOB_FILE}"):
+        with suppress(FileNotFoundError, ValidationError):
+            found.append((path.stat().st_mtime_ns, Job.model_validate_json(path.read_bytes())))
+    return [job for _, job in sorted(found, key=lambda pair: pair[0])]
 
 
 def new_session() -> str:

@@ -150,25 +150,24 @@ async def _open_as_for_run(workspace: "Workspace", feature: str | None) -> str:
     """Open the models and a sandbox as a run would, without any request. Return the run's banner."""
     from harness.budget import RunBudget
     from harness.providers.endpoints import MissingKey
+    from overnight.run.night import validate_scope
     from overnight.run.notify import NO_APPRISE
-    from overnight.run.preflight import checked
     from overnight.scheduler.scheduler import Scope
     from overnight.settings import user_file
-    from overnight.wiring import banner, open_workshop
+    from overnight.wiring import banner, open_gate_and_agents
     from repository.threads import in_thread
 
     settings, tip = workspace.settings, await in_thread(workspace.tip)
-    await in_thread(checked, Scope(features=(feature,) if feature else None), tip)
+    await in_thread(validate_scope, Scope(features=(feature,) if feature else None), workspace)
     if settings.notify and not find_spec("apprise"):
         raise BadInput(NO_APPRISE)
+    run_budget = RunBudget(settings.budget.run_usd)
     try:
         async with (
-            open_workshop(
-                workspace.git, settings, RunBudget(settings.budget.run_usd), lambda event: None
-            ) as runtime,
-            runtime.gate.sandboxes.open(tip.commit),
+            open_gate_and_agents(workspace.git, settings, run_budget, lambda event: None) as (gate, agents),
+            gate.sandboxes.open(tip.commit),
         ):
-            return banner(runtime)
+            return banner(settings, gate, agents)
     except MissingKey as error:
         raise BadInput(
             f"{error}\nA scheduler doesn't have your shell's keys, and its entry holds none. Put the key in "

@@ -9,10 +9,12 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from harness.providers.endpoints import model_name_forms
 from overnight.exits import INTERRUPTED
 
 T = TypeVar("T")
 HERE = Path()
+MODEL_NAME_FORMS = ", ".join(f"`{form}`" for form in model_name_forms())
 
 Folder = Annotated[Path, typer.Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON.")]
@@ -20,7 +22,7 @@ Dollars = Annotated[float | None, typer.Option(metavar="USD", help="Spend at mos
 Until = Annotated[str | None, typer.Option(metavar="HH:MM", help="Stop at this local time.")]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", metavar="NAME", help="`anthropic:ID`, `openai:ID`, `chat:ID` or `ollama:ID`."),
+    typer.Option("--model", metavar="NAME", help=f"One of {MODEL_NAME_FORMS}."),
 ]
 BaseUrl = Annotated[str | None, typer.Option("--base-url", metavar="URL", help="The model's endpoint.")]
 SandboxName = Annotated[

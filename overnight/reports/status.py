@@ -1,15 +1,14 @@
 """`overnight status`: what needs the user, how far the project is, and what the last run did."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel
 
+from coding_agent.job import saved_jobs
 from gate.baseline import Baseline
 from gate.withdrawal import awaited, drop_command
 from overnight.exits import INTERRUPTED
@@ -20,7 +19,7 @@ from overnight.reports.live import SessionActivity
 from overnight.reports.terminal import Screen, progress_bar
 from overnight.reports.watch import running_sessions
 from overnight.schedule.entry import next_run
-from overnight.scheduler.priority import ready, unblocks
+from overnight.scheduler.priority import unblocks, up_next
 from overnight.spec_source import spec_changed
 from overnight.summary import Item
 from repository.features import Feature
@@ -106,12 +105,8 @@ def project_status(data: ReportData) -> ProjectStatus:
 
 
 def _up_next(data: ReportData, busy: set[str]) -> list[Item]:
-    saved = set()
-    for path in data.git.state.glob("sessions/*/job.json"):
-        with suppress(OSError, ValueError, LookupError):
-            saved.add(json.loads(path.read_bytes())["feature"]["id"])
-    features = ready(data.tip, side_by_side=data.workspace.settings.jobs > 1)
-    features.sort(key=lambda feature: (feature.id not in data.tip.proofs, feature.id not in saved))
+    saved = {job.feature.id for job in saved_jobs(data.git.state)}
+    features = up_next(data.tip, saved, side_by_side=data.workspace.settings.jobs > 1)
     return [Item(id=f.id, name=f.name) for f in features if f.id not in busy][:MAX_UP_NEXT]
 
 

@@ -2,15 +2,13 @@
 
 import json
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from coding_agent.checkpoint import Checkpoint, all_exist, remove_checkpoints, sessions_folder
-from coding_agent.job import Job, Work
+from coding_agent.job import JOB_FILE, Job, Work, saved_jobs
 from overnight.scheduler.state_machine import FeatureState
 from repository.disk import save
 from repository.git import Git
@@ -18,8 +16,6 @@ from repository.refs import ATTEMPTS
 from repository.snapshot import Snapshot
 from sandbox.pool import SandboxPool
 
-JOB = "job.json"
-"""In the folder of the job's session."""
 INTERRUPTED_RUNS = "faults.json"
 
 
@@ -30,7 +26,7 @@ class FeatureStore:
         self.git = git
         self.sandboxes = sandboxes
         self._lock = threading.Lock()
-        jobs = {job.feature.id: job for job in _saved_jobs(git.state)}
+        jobs = {job.feature.id: job for job in saved_jobs(git.state)}
         runs: dict[str, int] = {}
         with suppress(FileNotFoundError, ValidationError):
             runs = TypeAdapter(dict[str, int]).validate_json((git.state / INTERRUPTED_RUNS).read_bytes())
@@ -55,7 +51,7 @@ class FeatureStore:
             self.states = self.states | {id: state}
             if state.job and state.job is not old.job:
                 self._protect(state.job)
-                save(sessions_folder(self.git) / state.job.session / JOB, state.job.model_dump_json())
+                save(sessions_folder(self.git) / state.job.session / JOB_FILE, state.job.model_dump_json())
             if old.job and not (state.job and state.job.session == old.job.session):
                 self._remove(old.job.session)
             if state.interrupted_runs != old.interrupted_runs:
@@ -80,7 +76,7 @@ class FeatureStore:
             return new
         job = new.model_copy(update={"session": saved.session, "work": saved.work, "returns": saved.returns})
         has_begun = any(
-            path.name != JOB for path in (sessions_folder(self.git) / saved.session).glob("[!.]*")
+            path.name != JOB_FILE for path in (sessions_folder(self.git) / saved.session).glob("[!.]*")
         )
         if has_begun:
             return job.model_copy(update={"base": saved.base})
@@ -93,13 +89,8 @@ class FeatureStore:
             Checkpoint(self.git, self.sandboxes, job.session).protect(job.work.objects)
 
     def _remove(self, session: str) -> None:
-        (sessions_folder(self.git) / session / JOB).unlink(missing_ok=True)
+        (sessions_folder(self.git) / session / JOB_FILE).unlink(missing_ok=True)
         remove_checkpoints(self.git, self.sandboxes, lambda name: _job_session(name) == session)
-
-
-def saved_features(state: Path) -> set[str]:
-    """The features for which the next run has a job to carry on with."""
-    return {job.feature.id for job in _saved_jobs(state)}
 
 
 def is_wanted(tip: Snapshot, job: Job) -> bool:
@@ -144,15 +135,6 @@ def _can_carry_on(job: Job, tip: Snapshot) -> bool:
     waits_for_answer = feature.blocked and not feature.awaiting
     unchanged = (feature.attempts, feature.notes) == (job.feature.attempts, job.feature.notes)
     return unchanged and not waits_for_answer and has_history_of(tip, job, job.work)
-
-
-def _saved_jobs(state: Path) -> Iterator[Job]:
-    """The oldest first, so that a job which a crash left beside its successor gives way to that."""
-    found = []
-    for path in state.glob(f"sessions/*/{JOB}"):
-        with suppress(FileNotFoundError, ValidationError):
-            found.append((path.stat().st_mtime_ns, Job.model_validate_json(path.read_bytes())))
-    return (job for _, job in sorted(found, key=lambda pair: pair[0]))
 
 
 def _job_session(name: str) -> str:
