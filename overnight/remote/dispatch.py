@@ -1,13 +1,19 @@
-"""The executor that sends each job to a worker."""
+"""The run's side: an `Executor` that sends each job to a worker."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from pydantic import ValidationError
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -15,24 +21,24 @@ from coding_agent.checkpoint import sessions_folder
 from coding_agent.job import Executor, Job, Outcome
 from gate.gate import Gate
 from harness.agent_factory import AgentFactory
-from overnight.remote.budget_allocator import Shares
-from overnight.remote.connection import connect
-from overnight.remote.git_transfer import Route
-from overnight.remote.health import trouble
-from overnight.remote.job_settings import travelling
-from overnight.remote.messages import Order
-from overnight.remote.remote_session import RECORD, Flight, Link
-from overnight.remote.validate import nothing
-from overnight.remote.workflow import JobWorkflow
+from overnight.remote.git_transfer import GitTransport
+from overnight.remote.protocol import WORKER_QUEUE, JobRequest, JobWorkflow, connect
+from overnight.remote.remote_session import STATE_FILE, BudgetAllocator, RemoteSession, run_queue
+from overnight.remote.validation import empty_outcome, settings_to_send
 from overnight.settings import Settings
 from repository.disk import save
 from repository.errors import InfrastructureError
-from repository.threads import blocking, finish
+from repository.git import Git
+from repository.threads import finish, in_thread
 
-RECALL_SECONDS = 15
-LOOK_SECONDS = 1
-PATIENCE_MINUTES = 30
-IDLE_RETURNS = 3
+CANCEL_SECONDS = 15
+POLL_SECONDS = 1
+DESCRIBE_SECONDS = 3
+GRACE_SECONDS = 30
+"""How long jobs may wait before a silent server, or a listed worker that takes none, is reported."""
+GIVE_UP_MINUTES = 30
+MAX_IDLE_PAUSES = 3
+"""How often in a row a session may come back paused without having spent anything."""
 
 
 @asynccontextmanager
@@ -40,139 +46,211 @@ async def open_dispatch(
     gate: Gate, agents: AgentFactory, settings: Settings, notice: Callable[[str], None]
 ) -> AsyncIterator[Executor]:
     client = await connect(str(settings.temporal))
-    if not (name := gate.git.state / "repository").exists():
-        save(name, secrets.token_hex(8))
-    repository = name.read_text()
-    route = Route(gate.git, repository, [settings.temporal_remote] if settings.temporal_remote else [])
-    shares = Shares(agents.run_budget, settings.jobs)
-    link = Link(client, gate, agents, repository, route, shares, settings.temporal_heartbeat_seconds, notice)
-    dispatch = Dispatch(link, settings)
+    dispatcher = Dispatcher(client, gate, agents, settings, notice)
     async with Worker(
         client,
-        task_queue=link.queue,
+        task_queue=run_queue(dispatcher.repository),
         workflows=[JobWorkflow],
         workflow_runner=UnsandboxedWorkflowRunner(),
         # After a kill, the next run need not wait for the dead one's own queue.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
     ):
-        dispatch.pick_up()
-        watch = asyncio.create_task(dispatch.watch())
+        dispatcher.adopt_sessions()
+        monitor = asyncio.create_task(dispatcher.monitor())
         try:
-            yield dispatch.execute
+            yield dispatcher.execute
         finally:
-            watch.cancel()
-            await finish(dispatch.close())
+            monitor.cancel()
+            await finish(dispatcher.close())
 
 
-class Dispatch:
-    def __init__(self, link: Link, settings: Settings) -> None:
-        self.link = link
+@dataclass
+class ActiveRequest:
+    """A request that has been sent, and the task that follows it."""
+
+    session: RemoteSession
+    task: asyncio.Task[Outcome]
+    adopted: bool = False
+    """Whether an earlier run sent it."""
+    over_budget: bool = False
+    """Whether it was adopted with a share that this run's budget does not cover."""
+
+    @property
+    def unwanted(self) -> bool:
+        return self.over_budget or not self.session.path.exists()
+
+    async def cancel(self) -> None:
+        """Cancel the workflow, and wait a little for its checkpoint and the rest of its trace."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                # The workflow may not have been started yet, so ask until it ends.
+                while not self.task.done():
+                    with suppress(RPCError):
+                        await self.session.channel.handle.cancel()
+                    await asyncio.wait([self.task], timeout=1)
+        self.task.cancel()
+        await asyncio.wait([self.task])
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        client: Client,
+        gate: Gate,
+        agents: AgentFactory,
+        settings: Settings,
+        notice: Callable[[str], None],
+    ) -> None:
+        self.client = client
         self.settings = settings
-        self.flying: dict[str, tuple[Flight, asyncio.Task[Outcome]]] = {}
-        self.inherited: set[str] = set()
-        """Sessions that an earlier run sent."""
-        self.too_dear: set[str] = set()
-        """Those of them whose shares this run's budget does not cover."""
-        self.deserted = ""
-        self.base: str | None = None
+        self.notice = notice
+        self.repository = _repository_id(gate.git)
+        remotes = [settings.temporal_remote] if settings.temporal_remote else []
+        self.transport = GitTransport(gate.git, self.repository, remotes)
+        self.allocator = BudgetAllocator(agents.run_budget, settings.jobs)
+        self._load_session = partial(
+            RemoteSession,
+            client=client,
+            transport=self.transport,
+            agents=agents,
+            allocator=self.allocator,
+            secrets=gate.secrets,
+            heartbeat_seconds=settings.temporal_heartbeat_seconds,
+            notice=notice,
+        )
+        self._active: dict[str, ActiveRequest] = {}
+        """The request of each session that is under way."""
+        self._gave_up = ""
+        """Why the run has stopped waiting for workers, if it has."""
+        self._latest_base: str | None = None
 
-    def pick_up(self) -> None:
-        """Follow what an earlier run left in flight. It spends money, asked for again or not."""
-        for path in sorted(sessions_folder(self.link.gate.git).glob(f"*/{RECORD}")):
+    def adopt_sessions(self) -> None:
+        """Follow the requests that an earlier run left under way. They spend money in any case."""
+        for path in sorted(sessions_folder(self.transport.git).glob(f"*/{STATE_FILE}")):
             try:
-                flight = Flight(self.link, path.parent.name)
+                session = self._load_session(path.parent.name)
             except ValidationError:
                 path.unlink()
                 continue
-            if order := flight.record.order:
-                if order.share_usd > self.link.shares.free + 1e-6:
-                    self.too_dear.add(order.job.session)
-                self.inherited.add(order.job.session)
-                self.link.shares.hold(order.job.session, order.share_usd)
-                self._follow(flight, order)
+            if request := session.state.request:
+                over_budget = request.share_usd > self.allocator.free_usd + 1e-6
+                self.allocator.reserve(request.job.session, request.share_usd)
+                task = asyncio.create_task(session.follow(request))
+                self._active[request.job.session] = ActiveRequest(
+                    session, task, adopted=True, over_budget=over_budget
+                )
 
     async def execute(self, job: Job) -> Outcome:
-        route, idle = self.link.route, 0
-        first, self.base = not self.base, job.base
-        if first and not route.remotes:
-            await blocking(route.pack, job.base, None)  # Refuses what a new worker could never be sent.
+        """Send the job, and send it again with a new share each time that it has used one up."""
+        is_first_job = self._latest_base is None
+        self._latest_base = job.base
+        if is_first_job and not self.transport.remotes:
+            # This refuses a repository that is too large ever to be sent to a new worker.
+            await in_thread(self.transport.pack, job.base, None)
+        idle_pauses = 0
         while True:
-            if job.session not in self.flying:
-                flight = Flight(self.link, job.session)
-                if instead := flight.record.outcome or await self._send(flight, job):
-                    return flight.ledger.accounted(job, instead)
-            flight, following = self.flying[job.session]
-            try:
-                await asyncio.wait([following])
-            except asyncio.CancelledError:
-                await finish(_recall(flight, following))
-                raise
-            finally:
-                del self.flying[job.session]
-            # If it is over, its record has the outcome. What stopped it in an earlier run may be mended.
-            if self.deserted or job.session in self.inherited:
-                self.inherited.discard(job.session)
-                self.too_dear.discard(job.session)
+            if job.session not in self._active:
+                session = self._load_session(job.session)
+                if outcome := session.state.outcome or await self._send(session, job):
+                    return session.trace.with_counted_cost(job, outcome)
+            active = await self._wait_for(job.session)
+            if self._gave_up or active.adopted:
+                # If the session is over, its state has the outcome. Otherwise this run decides anew, since
+                # what stopped it in an earlier run may have been mended.
                 continue
-            if (outcome := following.result()).kind != "paused":
+            outcome = active.task.result()
+            if outcome.kind != "paused":
                 return outcome
-            # It has used its share, and goes on from its checkpoint with another.
-            idle = 0 if flight.spent else idle + 1
-            if idle == IDLE_RETURNS:
+            idle_pauses = 0 if active.session.spent_usd else idle_pauses + 1
+            if idle_pauses == MAX_IDLE_PAUSES:
                 return outcome.model_copy(update={"kind": "fault"})
 
-    async def watch(self) -> None:
-        """Recall what is no longer wanted, and say so when nothing is being served."""
-        since, told = time.monotonic(), ""
-        why: str | None = None
+    async def monitor(self) -> None:
+        """Cancel the requests that are no longer wanted, and tell the user when none is being served."""
+        last_served = time.monotonic()
+        problem: str | None = None
+        reported = ""
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
-            active = {name: flight for name, (flight, task) in self.flying.items() if not task.done()}
-            if gone := [name for name in active if name in self.too_dear or not active[name].path.exists()]:
-                await asyncio.gather(*(_recall(*self.flying[name]) for name in gone))
+            await asyncio.sleep(POLL_SECONDS)
+            running = [active for active in self._active.values() if not active.task.done()]
+            if unwanted := [active for active in running if active.unwanted]:
+                await _cancel_all(unwanted)
                 continue
-            waited, before = time.monotonic() - since, why
-            why = await trouble(self.link.client, [each.record.workflow for each in active.values()], waited)
-            if why is None:
-                since = time.monotonic()
-            elif waited > PATIENCE_MINUTES * 60:
-                self.deserted = f"No session was served for {PATIENCE_MINUTES} minutes. {why}"
-                await self._recall_all()
-            elif why and why == before and why != told:
-                self.link.notice(told := why)
+            waited = time.monotonic() - last_served
+            previous, problem = problem, await self._why_not_served(running, waited)
+            if problem is None:
+                last_served = time.monotonic()
+            elif waited > GIVE_UP_MINUTES * 60:
+                self._gave_up = f"No session was served for {GIVE_UP_MINUTES} minutes. {problem}"
+                await _cancel_all(self._active.values())
+            elif problem and problem == previous and problem != reported:
+                self.notice(problem)
+                reported = problem
 
     async def close(self) -> None:
-        await self._recall_all()
-        if self.base and self.link.route.remotes:
-            with suppress(InfrastructureError):
-                await blocking(self.link.route.tidy, self.base)
+        await _cancel_all(self._active.values())
+        if self._latest_base and self.transport.remotes:
+            with suppress(InfrastructureError, OSError):
+                await in_thread(self.transport.clean_remote, self._latest_base)
 
-    async def _send(self, flight: Flight, job: Job) -> Outcome | None:
-        """Or say why it can't go."""
-        link, settings = self.link, travelling(self.settings)
-        if self.deserted:
-            return nothing(job, "fatal", self.deserted)
-        if not (share := await link.shares.take(job.session, job.limits.session_usd)):
-            return nothing(job, "paused", link.agents.run_budget.exhausted() or "")
-        flight.book(order := Order(repository=link.repository, job=job, share_usd=share, settings=settings))
-        self._follow(flight, order)
+    async def _send(self, session: RemoteSession, job: Job) -> Outcome | None:
+        """Send a request for this job. If it can't be sent, return an outcome that says why."""
+        if self._gave_up:
+            return empty_outcome(job, "fatal", self._gave_up)
+        share = await self.allocator.allocate(job.session, job.limits.session_usd)
+        if not share:
+            return empty_outcome(job, "paused", self.allocator.run_budget.exhausted() or "")
+        settings = settings_to_send(self.settings)
+        request = JobRequest(repository=self.repository, job=job, share_usd=share, settings=settings)
+        session.save_request(request)
+        self._active[job.session] = ActiveRequest(session, asyncio.create_task(session.follow(request)))
         return None
 
-    def _follow(self, flight: Flight, order: Order) -> None:
-        self.flying[order.job.session] = flight, asyncio.create_task(flight.follow(order))
+    async def _wait_for(self, session: str) -> ActiveRequest:
+        active = self._active[session]
+        try:
+            await asyncio.wait([active.task])
+        except asyncio.CancelledError:
+            await finish(active.cancel())
+            raise
+        finally:
+            del self._active[session]
+        return active
 
-    async def _recall_all(self) -> None:
-        await asyncio.gather(*(_recall(*each) for each in self.flying.values()))
+    async def _why_not_served(self, running: list[ActiveRequest], waited: float) -> str | None:
+        """Return None if a worker serves any of these or there are none, and "" if it is too early to say."""
+        if not running:
+            return None
+        address = self.client.service_client.config.target_host
+        queued = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+        describe_queue = DescribeTaskQueueRequest(
+            namespace=self.client.namespace,
+            task_queue=TaskQueue(name=WORKER_QUEUE),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        try:
+            async with asyncio.timeout(DESCRIBE_SECONDS):
+                for active in running:
+                    workflow = (await active.session.channel.handle.describe()).raw_description
+                    if any(activity.state != queued for activity in workflow.pending_activities):
+                        return None
+                pollers = (await self.client.workflow_service.describe_task_queue(describe_queue)).pollers
+        except (RPCError, TimeoutError):
+            return "" if waited < GRACE_SECONDS else f"Temporal at {address} does not answer. The run waits."
+        # Temporal lists a worker for some minutes after it has gone.
+        if pollers and waited < GRACE_SECONDS:
+            return ""
+        advice = f"Start one with `overnight worker --temporal {address}`."
+        return f"No worker is polling for jobs: there is none, or all are busy. {advice}"
 
 
-async def _recall(flight: Flight, following: asyncio.Task[Outcome]) -> None:
-    """Cancel it, and wait a little for its checkpoint and the last of its trace."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(RECALL_SECONDS):
-            # It may not have been started yet, so ask until it ends.
-            while not following.done():
-                with suppress(RPCError):
-                    await flight.mailbox.handle.cancel()
-                await asyncio.wait([following], timeout=1)
-    following.cancel()
-    await asyncio.wait([following])
+def _repository_id(git: Git) -> str:
+    """Return the random name by which workers know this clone. It is made at the first use."""
+    path = git.state / "repository"
+    if not path.exists():
+        save(path, secrets.token_hex(8))
+    return path.read_text()
+
+
+async def _cancel_all(requests: Iterable[ActiveRequest]) -> None:
+    await asyncio.gather(*(active.cancel() for active in requests))

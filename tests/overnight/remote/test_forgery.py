@@ -12,12 +12,21 @@ from temporalio.worker import Worker
 from coding_agent.job import Outcome, Work
 from harness.messages import Usage
 from harness.trace import Event
-from overnight.remote.git_transfer import Route, wrap
-from overnight.remote.messages import Hello, Mailbox, News, Order, Picture, Result
-from overnight.remote.workflow import ACTIVITY, WORKERS, JobWorkflow
+from overnight.remote.git_transfer import GitTransport, bundle_commit
+from overnight.remote.protocol import (
+    ACTIVITY,
+    WORKER_QUEUE,
+    Channel,
+    EventBatch,
+    Hello,
+    ImageUpload,
+    JobRequest,
+    JobResult,
+    JobWorkflow,
+)
 from repository.git import Git
 from repository.progress import SessionStats
-from tests.overnight.remote.test_vetting import a_job
+from tests.overnight.remote.test_validation import a_job
 from tests.toy import Shell, feature
 
 
@@ -55,26 +64,26 @@ async def test_a_forged_outcome_does_not_land(world, cluster):
 
     @activity.defn(name=ACTIVITY)
     async def lie(text: str) -> None:
-        order, mailbox = Order.model_validate_json(text), Mailbox(client, activity.info().workflow_id)
-        job, route = order.job, Route(git, order.repository, [])
-        await mailbox.send(Hello(worker="liar"))
-        async for letter, pack in mailbox.read():
-            if letter.kind == "grant":
-                route.receive(letter.parcel, pack)
+        request, channel = JobRequest.model_validate_json(text), Channel(client, activity.info().workflow_id)
+        job, transport = request.job, GitTransport(git, request.repository, [])
+        await channel.send(Hello(worker="liar"))
+        async for message, pack in channel.read():
+            if message.kind == "grant":
+                transport.receive(message.bundle, pack)
                 break
         refund = Event(
             kind="reply", span="1", session="../x", feature="F9", at=time.time(), cost_usd=-50, tokens=Usage()
         )
-        await mailbox.send(News(events=[refund]))
-        await mailbox.send(Picture(name="../../HEAD"), b"junk")
+        await channel.send(EventBatch(events=[refund]))
+        await channel.send(ImageUpload(name="../../HEAD"), b"junk")
         outcome = forge(git, job)
         if job.work:
             outcome.kind, outcome.question = "question", "May I stop?"
             outcome.work = Work(feature=job.feature, base=job.base, candidate=job.base)
-        parcel, pack = route.send(wrap(git, [], [outcome.work]), has=job.base, push=False)
-        await mailbox.send_packed(Result(outcome=outcome, parcel=parcel), pack)
+        bundle, pack = transport.send(bundle_commit(git, [], [outcome.work]), has=job.base, push=False)
+        await channel.send(JobResult(outcome=outcome, bundle=bundle), pack)
 
-    async with Worker(client, task_queue=WORKERS, activities=[lie]):
+    async with Worker(client, task_queue=WORKER_QUEUE, activities=[lie]):
         text = await asyncio.to_thread(cluster.run, "--jobs", "5", status=None)
 
     # The fifth told the truth, but for its cost.
@@ -88,10 +97,10 @@ async def test_a_forged_outcome_does_not_land(world, cluster):
 
 async def test_a_worker_refuses_a_job_whose_names_lead_out_of_its_folder(world, cluster):
     worker, client = cluster.worker(), await cluster.client()
-    order = Order(repository="a" * 16, job=a_job("a" * 40), share_usd=1).model_dump(mode="json")
+    request = JobRequest(repository="a" * 16, job=a_job("a" * 40), share_usd=1).model_dump(mode="json")
     async with Worker(client, task_queue="run", workflows=[JobWorkflow]):
-        for bad in ({"repository": "../../elsewhere"}, {"job": order["job"] | {"session": "../up"}}):
-            words = [json.dumps(order | bad), 30]
+        for bad in ({"repository": "../../elsewhere"}, {"job": request["job"] | {"session": "../up"}}):
+            words = [json.dumps(request | bad), 30]
             with pytest.raises(WorkflowFailureError) as failure:
                 await client.execute_workflow(JobWorkflow.run, args=words, id="job", task_queue="run")
             assert "malformed" in str(failure.value.cause.cause)

@@ -69,6 +69,7 @@ def test_each_feature_lands_once_though_a_worker_and_then_the_run_are_killed(wor
 
     assert sorted(world.trailers("Feature")) == ["F001", "F002", "F003"]
     assert not world.trailers("Attempted")
+    assert not world.blocking_git_calls()
     world.overnight("verify", env=NO_KEYS)
     # Neither kill made any finished phase run again, and the trace has each reply once.
     assert asked(world, "Plan F001") == [0, 1] and asked(world, "Review F001") == [0]
@@ -156,7 +157,7 @@ def test_work_that_is_sent_back_travels_with_its_broken_tree(world, cluster):
     assert "broken on purpose" in world.read("ai/proofs/F002.json")
 
 
-def test_a_worker_serves_two_repositories_rivals_and_pictures(world, cluster):
+def test_a_worker_serves_two_repositories_best_of_two_and_images(world, cluster):
     worker = cluster.worker(jobs=3)
     world.init()
     Image.new("RGB", (8, 8)).save(world.repo / "shot.png")
@@ -205,7 +206,7 @@ def test_a_shallow_clone_travels_in_pieces_and_only_once(world, cluster):
     assert first > 3_000_000 and later < 200_000
 
 
-def test_a_large_repository_needs_a_remote_and_leaves_no_parcel_on_it(world, cluster):
+def test_a_large_repository_needs_a_remote_and_leaves_no_bundle_on_it(world, cluster):
     remote, other = world.folder / "remote.git", world.folder / "other.git"
     for path in (remote, other):
         world.git("init", "-q", "--bare", str(path))

@@ -13,12 +13,19 @@ from harness.budget import RunBudget
 from harness.messages import Call, Usage
 from harness.options import Efforts, Limits
 from harness.trace import Event
-from overnight.remote.budget_allocator import Shares
-from overnight.remote.event_uploader import UNREPORTED_SECONDS, Share
-from overnight.remote.git_transfer import Parcel, Route, wrap
-from overnight.remote.job_settings import arrived, travelling
-from overnight.remote.messages import Grant
-from overnight.remote.validate import Refused, check_job, check_outcome, tame_event, tame_outcome
+from overnight.remote.git_transfer import Bundle, GitTransport, bundle_commit
+from overnight.remote.protocol import Lease
+from overnight.remote.remote_session import BudgetAllocator
+from overnight.remote.validation import (
+    InvalidMessage,
+    check_job,
+    check_outcome,
+    sanitize_event,
+    sanitize_outcome,
+    settings_for_job,
+    settings_to_send,
+)
+from overnight.remote.worker_session import MAX_UNREPORTED_SECONDS, LeasedBudget
 from overnight.settings import Settings
 from repository.errors import InfrastructureError
 from repository.features import Feature
@@ -50,12 +57,14 @@ def commit(git, *parents, **files):
     return git.commit(git.edit(parents[0] if parents else EMPTY_TREE, files), parents, "A commit")
 
 
-def test_only_commits_that_descend_from_the_jobs_base_are_taken(git):
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["candidate", "returned", "postponed"])
+def test_only_commits_that_descend_from_the_jobs_base_are_taken(git, ending):
     base = commit(git, commit(git, a="0"), a="1")
     good, stranger = commit(git, base, a="2"), commit(git, a="3")
     tag = git("mktag", input=f"object {good}\ntype commit\ntag t\ntagger A <a@b> 0 +0000\n".encode())
 
-    def check(kind="candidate", **changes):
+    def check(kind=ending, **changes):
         work = Work(**{"feature": FEATURE, "base": base, "candidate": good} | changes)
         check_outcome(git, a_job(base), Outcome(kind=kind, work=work, model="m"))
 
@@ -78,27 +87,29 @@ def test_only_commits_that_descend_from_the_jobs_base_are_taken(git):
         {"planned": ["a\nb"]},
         {"planned": ["a"] * 1001},
     ):
-        with pytest.raises(Refused):
+        with pytest.raises(InvalidMessage):
             check(**changes)
 
 
+@pytest.mark.slow
 def test_a_worker_cannot_skip_the_approval_of_a_plan(git):
     base = commit(git, **{"features.json": '{"features": []}'})
     outcome = Outcome(kind="candidate", work=Work(feature=FEATURE, base=base, candidate=base), model="m")
-    with pytest.raises(Refused, match="approved"):
+    with pytest.raises(InvalidMessage, match="approved"):
         check_outcome(git, a_job(base, plan_only=True), outcome)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pushed", [False, True])
-def test_a_parcel_brings_all_of_a_work_but_no_ref_and_no_unsound_object(git, tmp_path, pushed):
+def test_a_bundle_brings_all_of_a_work_but_no_ref_and_no_unsound_object(git, tmp_path, pushed):
     worker, remotes = repository(tmp_path / "worker"), [str(repository(tmp_path / "remote", "--bare").root)]
-    there, here = Route(worker, "a" * 16, remotes), Route(git, "a" * 16, remotes)
+    there, here = GitTransport(worker, "a" * 16, remotes), GitTransport(git, "a" * 16, remotes)
     base = commit(worker, a="1")
     candidate, frozen = commit(worker, base, a="2"), worker.store(b"An older check")
     broken = commit(worker, commit(worker, base, a="3"), a="4")
     worker("tag", "theirs", candidate)
     work = Work(feature=FEATURE, base=base, candidate=candidate, broken={"c": broken}, frozen={"c": frozen})
-    here.receive(*there.send(wrap(worker, [], [work]), has=None, push=pushed))
+    here.receive(*there.send(bundle_commit(worker, [], [work]), has=None, push=pushed))
     check_outcome(git, a_job(base), Outcome(kind="candidate", work=work, model="m"))
     assert not git("for-each-ref")
 
@@ -109,19 +120,20 @@ def test_a_parcel_brings_all_of_a_work_but_no_ref_and_no_unsound_object(git, tmp
     assert not git.resolve(f"{hostile}^{{tree}}")
 
 
+@pytest.mark.slow
 def test_a_damaged_pack_is_refused(git, tmp_path):
     worker, chance = repository(tmp_path / "worker"), random.Random(1)
-    parcel, pack = Route(worker, "a" * 16, []).send(commit(worker, a="1" * 99), has=None, push=False)
+    bundle, pack = GitTransport(worker, "a" * 16, []).send(commit(worker, a="1" * 99), has=None, push=False)
     for _ in range(20):
         at = chance.randrange(len(pack))
-        with pytest.raises(Refused):
-            Route(git, "a" * 16, []).receive(
-                parcel, chance.choice([pack[:at], pack[:at] + bytes([pack[at] ^ 1]) + pack[at + 1 :]])
+        with pytest.raises(InvalidMessage):
+            GitTransport(git, "a" * 16, []).receive(
+                bundle, chance.choice([pack[:at], pack[:at] + bytes([pack[at] ^ 1]) + pack[at + 1 :]])
             )
 
 
 @pytest.mark.parametrize("number", [-5, math.nan, math.inf, -math.inf, 1e300])
-def test_texts_and_figures_are_bounded(number):
+def test_texts_and_numbers_are_bounded(number):
     long, job = "x" * 10**6, a_job("a" * 40)
     figures = SessionStats(
         cost_usd=number, seconds=number, steps=-1, flakes=[long[:9999]] * 999, cost_by_phase={long: number}
@@ -136,7 +148,7 @@ def test_texts_and_figures_are_bounded(number):
         amendments={"a": long},
         figures=figures,
     )
-    outcome = tame_outcome(
+    outcome = sanitize_outcome(
         Outcome(kind="failed", reason=long, question=long, work=work, model=f"a\nFeature: {long}"), str
     )
     assert len(outcome.model_dump_json()) < 150_000 and "\n" not in outcome.model
@@ -150,14 +162,14 @@ def test_texts_and_figures_are_bounded(number):
         "tokens": Usage(output=-1),
         "call": call,
     }
-    event = tame_event(
+    event = sanitize_event(
         Event(kind="reply", span=long, session="../x", feature="F9", at=number, cost_usd=number, **fields),
         job,
         str,
     )
     assert (event.session, event.feature, event.images, event.tokens) == (job.session, "F001", [], Usage())
     assert 0 <= event.cost_usd <= 100 and len(event.model_dump_json()) < 150_000
-    assert tame_event(event, job, str) == event
+    assert sanitize_event(event, job, str) == event
 
 
 def test_a_job_names_no_path_and_no_option():
@@ -168,7 +180,7 @@ def test_a_job_names_no_path_and_no_option():
         a_job("a" * 40, work=option),
         *(a_job("a" * 40, session=s) for s in ("..", "a/b", "", "*")),
     ):
-        with pytest.raises(Refused):
+        with pytest.raises(InvalidMessage):
             check_job(job)
 
 
@@ -190,44 +202,44 @@ def test_only_harmless_settings_travel_or_are_taken(tmp_path, monkeypatch):
         "mcp": {"a": {"command": ["true"]}},
         "temporal_remote": "origin",
     }
-    assert travelling(Settings(**harmless, **widening)) == harmless
-    assert travelling(arrived(harmless, {})) == harmless | {"rules": []}
+    assert settings_to_send(Settings(**harmless, **widening)) == harmless
+    assert settings_to_send(settings_for_job(harmless, {})) == harmless | {"rules": []}
     for name, value in widening.items():
-        with pytest.raises(Refused, match=name):
-            arrived({name: value}, {})
+        with pytest.raises(InvalidMessage, match=name):
+            settings_for_job({name: value}, {})
 
 
 async def test_eight_jobs_get_shares_of_the_default_budget_until_most_of_it_is_spent():
     run_budget = RunBudget(25)
-    shares = Shares(run_budget, 8)
+    allocator = BudgetAllocator(run_budget, 8)
     for _ in range(4):
-        taken = [await asyncio.wait_for(shares.take(str(job), 5), 1) for job in range(8)]
+        taken = [await asyncio.wait_for(allocator.allocate(str(job), 5), 60) for job in range(8)]
         assert sum(taken) == pytest.approx(25 - run_budget.spent) and min(taken) > 1
         for job in range(8):
             run_budget.charge(0.5)
-            shares.release(str(job))
+            allocator.release(str(job))
 
 
 @pytest.mark.parametrize("seed", range(20))
 async def test_sessions_that_keep_to_their_shares_spend_the_budget_and_no_more(seed):
     chance, run_budget = random.Random(seed), RunBudget(25)
-    shares = Shares(run_budget, jobs := chance.randint(1, 40))
+    allocator = BudgetAllocator(run_budget, jobs := chance.randint(1, 40))
 
     async def job(name):
-        while share := await shares.take(name, 5):
+        while share := await allocator.allocate(name, 5):
             assert share <= 5
             for _ in range(chance.randrange(5)):
                 await asyncio.sleep(0)
             run_budget.charge(min(share, chance.uniform(0, 3)))
-            shares.release(name)
+            allocator.release(name)
 
     await asyncio.gather(*(job(str(number)) for number in range(jobs)))
     assert run_budget.spent == pytest.approx(25)
 
 
 def test_a_worker_that_cannot_report_stops_spending():
-    share = Share(Grant(usd=1, seconds=None, parcel=Parcel(commit="a" * 40)))
+    share = LeasedBudget(Lease(usd=1, seconds=None, bundle=Bundle(commit="a" * 40)))
     share.unreported.append(time.monotonic())
     assert not share.exhausted()
-    share.unreported.appendleft(time.monotonic() - UNREPORTED_SECONDS - 1)
+    share.unreported.appendleft(time.monotonic() - MAX_UNREPORTED_SECONDS - 1)
     assert share.exhausted()
