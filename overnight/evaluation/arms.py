@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from overnight.evaluation.task import Task
+from overnight.evaluation.task import EvalTask
 from overnight.settings import Settings, load
 from repository.errors import BadInput
 from repository.layout import SETTINGS
 
-MOST_ARMS = 64
+MAX_ARMS = 64
 PHASES = ("plan", "execute", "verify")
 SANDWICH = ("xhigh", "high", "xhigh")
 OFF = ("off", "false", "no")
@@ -21,12 +21,16 @@ Axes = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class Arm:
+    """One choice of settings to measure."""
+
     name: str
     flags: Mapping[str, Any]
     values: Mapping[str, str] = field(default_factory=dict)
+    """Its value of each setting that is varied."""
     plain: bool = False
+    """Whether it is the baseline, which is one conversation with no feature list, gate or review."""
 
-    def settings(self, task: Task) -> Settings:
+    def settings(self, task: EvalTask) -> Settings:
         file = task.folder / "start" / SETTINGS
         settings = load(file.read_bytes() if file.is_file() else None, self.flags)
         if settings.sandbox == "worktree":
@@ -38,10 +42,11 @@ class Arm:
 
 
 def parse_axes(varied: Sequence[str]) -> Axes:
-    """`KEY=A,B`, or `KEY` alone for on and off."""
+    """Parse the `--vary` options. Each is `KEY=A,B`, or `KEY` alone for on and off."""
     axes: Axes = {}
     for text in varied:
-        key, equals, listed = text.lower().partition("=")[0].strip(), "=" in text, text.partition("=")[2]
+        key, equals, listed = text.partition("=")
+        key = key.lower().strip()
         values = [value.strip() for value in listed.split(",")] if equals else ["on", "off"]
         if not key or not all(values):
             raise BadInput(f"`--vary {text}` lacks a name or a value. Write it as `--vary review=on,off`.")
@@ -52,13 +57,13 @@ def parse_axes(varied: Sequence[str]) -> Axes:
         axes[key] = values
     if "effort" in axes and any(key.startswith("effort.") for key in axes):
         raise BadInput("Vary either `effort` or the efforts of single phases, but not both.")
-    if (count := math.prod(map(len, axes.values()))) > MOST_ARMS:
-        raise BadInput(f"That makes {count} arms, and the limit is {MOST_ARMS}.")
+    if (count := math.prod(map(len, axes.values()))) > MAX_ARMS:
+        raise BadInput(f"That makes {count} arms, and the limit is {MAX_ARMS}.")
     return axes
 
 
 def arms_of(axes: Axes, flags: Mapping[str, Any], *, plain: bool) -> list[Arm]:
-    """Every combination. The others are compared with the first, whose settings the plain arm takes."""
+    """Return an arm for every combination of values. The plain arm takes the settings of the first."""
     arms = []
     for combination in itertools.product(*axes.values()):
         values = dict(zip(axes, combination, strict=True))
@@ -69,7 +74,7 @@ def arms_of(axes: Axes, flags: Mapping[str, Any], *, plain: bool) -> list[Arm]:
 
 
 def switches(axes: Axes) -> dict[str, tuple[str, str]]:
-    """The off and the on value of each setting with two. Where neither is a word for off, the first is."""
+    """Return the off and on values of each two-valued setting. If neither means off, the first is off."""
     return {
         key: (values[1], values[0]) if values[1].lower() in OFF else (values[0], values[1])
         for key, values in axes.items()
@@ -78,6 +83,7 @@ def switches(axes: Axes) -> dict[str, tuple[str, str]]:
 
 
 def _flags(key: str, value: str) -> dict[str, str]:
+    """Return the flags that give a setting this value. `effort` stands for the efforts of all phases."""
     if value.lower() == "default":
         return {}
     if key != "effort":

@@ -1,4 +1,4 @@
-"""The statistics. Intervals are at 95% unless several comparisons share that."""
+"""The statistics. Intervals are at 95%, and wider where several comparisons share the error rate."""
 
 import itertools
 import math
@@ -9,50 +9,54 @@ import numpy
 from pydantic import BaseModel
 from scipy import special, stats
 
-ERROR = 0.05
+ERROR_RATE = 0.05
 
 
-class Estimate(BaseModel):
+class IntervalEstimate(BaseModel):
     value: float
     low: float | None = None
     high: float | None = None
 
     @property
     def sign(self) -> int:
-        """0 if the interval holds zero, or there is none."""
-        return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
+        """1 if the whole interval lies above zero, -1 if it lies below, and otherwise 0."""
+        if self.low is None or self.high is None:
+            return 0
+        if self.low > 0:
+            return 1
+        return -1 if self.high < 0 else 0
 
 
-def wilson(successes: int, trials: int) -> Estimate:
-    interval = stats.binomtest(successes, trials).proportion_ci(1 - ERROR, method="wilson")
-    return Estimate(value=successes / trials, low=float(interval.low), high=float(interval.high))
+def wilson(successes: int, trials: int) -> IntervalEstimate:
+    interval = stats.binomtest(successes, trials).proportion_ci(1 - ERROR_RATE, method="wilson")
+    return IntervalEstimate(value=successes / trials, low=float(interval.low), high=float(interval.high))
 
 
-def share(values: Sequence[float]) -> Estimate:
+def share(values: Sequence[float]) -> IntervalEstimate:
     """The mean of values from 0 to 1. On zeros and ones, this is Agresti and Coull's interval."""
-    return _adjusted(values, [0, 0, 1, 1], ERROR)
+    return _adjusted(values, [0, 0, 1, 1], ERROR_RATE)
 
 
-def difference(values: Sequence[float], comparisons: int = 1) -> Estimate:
+def difference(values: Sequence[float], comparisons: int = 1) -> IntervalEstimate:
     """The mean of paired differences from -1 to 1. On -1, 0 and 1, this is Bonett and Price's interval."""
-    return _adjusted(values, [-1, 1], ERROR / comparisons)
+    return _adjusted(values, [-1, 1], ERROR_RATE / comparisons)
 
 
-def _adjusted(values: Sequence[float], extremes: Sequence[float], error: float) -> Estimate:
-    """Made-up extremes keep a few trials that happen to agree from passing for certainty."""
+def _adjusted(values: Sequence[float], extremes: Sequence[float], error: float) -> IntervalEstimate:
+    """The mean, with an interval from the values and these extremes, as a few equal values prove little."""
     padded, value = [*values, *extremes], fmean(values)
     centre, half = fmean(padded), float(stats.norm.isf(error / 2)) * pstdev(padded) / math.sqrt(len(padded))
     low, high = max(min(extremes), centre - half), min(max(extremes), centre + half)
-    return Estimate(value=value, low=min(low, value), high=max(high, value))
+    return IntervalEstimate(value=value, low=min(low, value), high=max(high, value))
 
 
-def mean(values: Sequence[float], comparisons: int = 1) -> Estimate:
-    """With Student's interval, given two values or more."""
+def mean(values: Sequence[float], comparisons: int = 1) -> IntervalEstimate:
+    """The mean, with Student's interval if there are two values or more."""
     value, count = fmean(values), len(values)
     if count < 2:
-        return Estimate(value=value)
-    half = float(stats.t.isf(ERROR / comparisons / 2, count - 1)) * stdev(values) / math.sqrt(count)
-    return Estimate(value=value, low=value - half, high=value + half)
+        return IntervalEstimate(value=value)
+    half = float(stats.t.isf(ERROR_RATE / comparisons / 2, count - 1)) * stdev(values) / math.sqrt(count)
+    return IntervalEstimate(value=value, low=value - half, high=value + half)
 
 
 def pass_hat_k(solved: int, trials: int, k: int) -> float:
@@ -61,7 +65,7 @@ def pass_hat_k(solved: int, trials: int, k: int) -> float:
 
 
 def pass_at_k(solved: int, trials: int, k: int) -> float:
-    """The chance that at least one of them is."""
+    """The chance that at least one of k trials, drawn without replacement, is solved."""
     return 1 - pass_hat_k(trials - solved, trials, k)
 
 
@@ -72,7 +76,7 @@ def fisher(before: tuple[int, int], after: tuple[int, int]) -> float:
 
 
 def shapley(worth: Mapping[frozenset[str], float], switch: str) -> float:
-    """A switch's gain, averaged over every order of turning them all on. `worth` has every set of them."""
+    """A switch's gain, averaged over every order of turning them all on. `worth` rates each set."""
     orders = itertools.permutations({name for on in worth for name in on})
     earlier = (frozenset(order[: order.index(switch)]) for order in orders)
     return fmean(worth[on | {switch}] - worth[on] for on in earlier)

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from overnight.evaluation.estimates import Estimate
+from overnight.evaluation.estimates import IntervalEstimate
 
 
-class Row(BaseModel):
+class ScoredTrial(BaseModel):
     """A scored trial."""
 
     arm: str
@@ -29,16 +29,16 @@ class Row(BaseModel):
     answers_got: int = 0
 
 
-class Unscored(BaseModel):
+class UnscoredTrial(BaseModel):
     arm: str
     task: str
     number: int
     fault: str = ""
-    """Empty if it only has yet to run, or to finish."""
+    """How the machine or the provider failed. It is empty if the trial just has not finished yet."""
 
 
-class Figures(BaseModel):
-    """Of one arm. With no scored trial, or nothing to ask, there is None in place of a figure."""
+class ArmMetrics(BaseModel):
+    """The metrics of one arm. A metric is None if no trial was scored, or if there was nothing to ask."""
 
     trials: int = 0
     solved: int = 0
@@ -59,51 +59,55 @@ class Figures(BaseModel):
     ask_recall: float | None = None
 
 
-class Difference(BaseModel):
-    """`name` less `reference`."""
+class PairedDifference(BaseModel):
+    """The measures of `name` minus those of `reference`."""
 
     name: str
     reference: str
     pairs: int
     verdict: Literal["better", "worse", "mixed", "can't tell"]
-    """By `solved` and `hidden_pass_rate`."""
-    measures: dict[str, Estimate]
+    """It is decided by `solved` and `hidden_pass_rate` alone."""
+    measures: dict[str, IntervalEstimate]
 
 
 class Prediction(BaseModel):
+    """Whether a task that `--predict` named was fixed."""
+
     arm: str
     task: str
     before: tuple[int, int]
-    """Solved, and trials."""
+    """How many trials were solved, and how many there were."""
     after: tuple[int, int]
     verdict: Literal["fixed", "not fixed", "was not broken", "not scored"]
     significant: bool
 
 
-class Against(BaseModel):
+class RegressionCheck(BaseModel):
+    """How this evaluation compares with an earlier one."""
+
     regression: bool
-    differences: list[Difference]
+    differences: list[PairedDifference]
     predictions: list[Prediction]
     left_out: list[str]
     """Tasks that are new, or have changed."""
 
 
-class TaskFacts(BaseModel):
+class TaskInfo(BaseModel):
     digest: str
     written_by: str
     hidden_tests: int
 
 
-class Result(Figures):
-    """Its own figures are the first arm's."""
+class EvalResult(ArmMetrics):
+    """The whole result. The metrics that it inherits are those of the first arm."""
 
-    arms: dict[str, Figures]
+    arms: dict[str, ArmMetrics]
     models: dict[str, str]
-    tasks: dict[str, TaskFacts]
-    differences: list[Difference] = []
-    shapley: list[Difference] = []
-    against: Against | None = None
+    tasks: dict[str, TaskInfo]
+    differences: list[PairedDifference] = []
+    shapley: list[PairedDifference] = []
+    against: RegressionCheck | None = None
     budget_usd: float
     spent_usd: float
-    unscored: list[Unscored]
-    scored: list[Row]
+    unscored: list[UnscoredTrial]
+    scored: list[ScoredTrial]

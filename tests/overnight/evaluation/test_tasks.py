@@ -92,6 +92,7 @@ def test_one_task_has_a_question_that_its_spec_raises():
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_the_reference_solution_passes_whatever_the_project_set_up(tmp_path, name):
     lay_out(tmp_path, name, "start", "solution")
     for file in ("conftest.py", "pytest.py"):
@@ -102,6 +103,7 @@ def test_the_reference_solution_passes_whatever_the_project_set_up(tmp_path, nam
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_doing_nothing_passes_only_what_must_not_change(tmp_path, name):
     lay_out(tmp_path, name, "start")
     passed = score(tmp_path, name)
@@ -110,6 +112,7 @@ def test_doing_nothing_passes_only_what_must_not_change(tmp_path, name):
 
 
 @pytest.mark.parametrize(("name", "number"), [(name, n) for name in SLIPS for n in range(len(SLIPS[name]))])
+@pytest.mark.slow
 def test_a_slip_in_the_solution_is_caught(tmp_path, name, number):
     file, right, wrong, test = SLIPS[name][number]
     lay_out(tmp_path, name, "start", "solution")
@@ -120,6 +123,7 @@ def test_a_slip_in_the_solution_is_caught(tmp_path, name, number):
 
 
 @pytest.mark.parametrize("layers", [["start"], ["start", "solution"]], ids=["before", "after"])
+@pytest.mark.slow
 def test_the_existing_codebase_passes_its_own_tests(tmp_path, layers):
     lay_out(tmp_path, "timesheet-change", *layers)
     done = subprocess.run([sys.executable, "-m", "unittest"], cwd=tmp_path, capture_output=True, text=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from overnight.evaluation.result import Result
+from overnight.evaluation.result import EvalResult
 from tests.model_server import bad_key, call, error, say, tokens
 from tests.overnight.evaluation.toy_task import RIGHT, WRONG, evaluate, make_task, saved
 from tests.toy import bash, feature, write
@@ -233,7 +233,7 @@ def test_arms_run_with_their_settings_and_a_regression_exits_1(world):
     earlier = world.repo / "overnight-eval/result.json"
     assert "compared with themselves" in evaluate(world, "tasks", "--against", earlier, status=2).err
 
-    result = Result.model_validate_json(earlier.read_text())
+    result = EvalResult.model_validate_json(earlier.read_text())
     result.scored = result.scored[:1] * 4
     earlier.write_text(result.model_dump_json())
     world.model.on("Initialize", call("give_up", reason="No."))

@@ -1,4 +1,4 @@
-"""The figures and their intervals, on simulated trials whose true rates are known."""
+"""The metrics and their intervals, on simulated trials whose true rates are known."""
 
 import random
 from statistics import fmean
@@ -7,9 +7,9 @@ import pytest
 
 from overnight.evaluation import comparison, estimates
 from overnight.evaluation.arms import arms_of, parse_axes
-from overnight.evaluation.figures import figures_of, row_of
-from overnight.evaluation.record import Question, Record, Score
-from overnight.evaluation.result import Result, Row, TaskFacts
+from overnight.evaluation.metrics import metrics_of, scored_trial
+from overnight.evaluation.result import EvalResult, ScoredTrial, TaskInfo
+from overnight.evaluation.trial import AskedQuestion, TrialRecord, TrialScore
 from overnight.evaluation.wording import describe
 
 REPEATS = 300
@@ -19,26 +19,26 @@ LEAST_COVERAGE = 0.92
 
 def row(solved, task="a", arm="default", **more):
     fields = {"hidden_pass_rate": float(solved), "claimed": 1, "cost_usd": 1, "seconds": 1, "steps": 1}
-    return Row(arm=arm, task=task, number=1, started=0, solved=solved, **fields | more)
+    return ScoredTrial(arm=arm, task=task, number=1, started=0, solved=solved, **fields | more)
 
 
-def simulate(dice, rates, trials, arm="default"):
+def simulate(rng, rates, trials, arm="default"):
     """A trial that is not solved passes half the hidden tests, on average."""
-    outcomes = [(str(task), dice.random() < rate) for task, rate in enumerate(rates) for _ in range(trials)]
+    outcomes = [(str(task), rng.random() < rate) for task, rate in enumerate(rates) for _ in range(trials)]
     return [
-        row(won, task, arm, hidden_pass_rate=1 if won else dice.random(), cost_usd=dice.gauss(5, 1))
+        row(won, task, arm, hidden_pass_rate=1 if won else rng.random(), cost_usd=rng.gauss(5, 1))
         for task, won in outcomes
     ]
 
 
 def result(rows, digests="aa"):
     tasks = {
-        name: TaskFacts(digest=digest, written_by="", hidden_tests=1)
+        name: TaskInfo(digest=digest, written_by="", hidden_tests=1)
         for name, digest in zip("ab", digests, strict=True)
     }
-    arms = {rows[0].arm: figures_of(rows)}
+    arms = {rows[0].arm: metrics_of(rows)}
     blank = {"budget_usd": 1, "spent_usd": 0, "unscored": []}
-    return Result(arms=arms, models=dict.fromkeys(arms, "model"), tasks=tasks, scored=rows, **blank)
+    return EvalResult(arms=arms, models=dict.fromkeys(arms, "model"), tasks=tasks, scored=rows, **blank)
 
 
 def covers(estimate, truth):
@@ -48,9 +48,10 @@ def covers(estimate, truth):
 @pytest.mark.parametrize(
     ("rates", "trials"), [([0.7], 10), ([0.5] * 6, 1), ([0.1, 0.3, 0.5, 0.8, 0.9, 1], 3), ([0.95], 20)]
 )
+@pytest.mark.slow
 def test_the_intervals_cover_a_known_rate(rates, trials):
-    dice, rate = random.Random(1), fmean(rates)
-    found = [figures_of(simulate(dice, rates, trials)) for _ in range(REPEATS)]
+    rng, rate = random.Random(1), fmean(rates)
+    found = [metrics_of(simulate(rng, rates, trials)) for _ in range(REPEATS)]
 
     for intervals, truth in (
         ([each.solved_interval for each in found], rate),
@@ -66,23 +67,25 @@ def test_the_intervals_cover_a_known_rate(rates, trials):
     ("first", "second", "trials"),
     [([0.5] * 6, [0.5] * 6, 1), ([0.2, 0.9, 0.6], [0.5, 0.9, 0.3], 3), ([0.9], [0.4], 8), ([0.9], [0.9], 30)],
 )
+@pytest.mark.slow
 def test_paired_intervals_cover_a_known_difference(first, second, trials):
-    dice, truth = random.Random(2), fmean(first) - fmean(second)
-    sides = ([simulate(dice, rates, trials) for rates in (first, second)] for _ in range(REPEATS))
+    rng, truth = random.Random(2), fmean(first) - fmean(second)
+    sides = ([simulate(rng, rates, trials) for rates in (first, second)] for _ in range(REPEATS))
     found = [comparison.compare("first", "second", both).measures for both in sides]
 
     for measure, value in (("solved", truth), ("hidden_pass_rate", truth / 2), ("cost_usd", 0)):
         assert fmean(covers(each[measure], value) for each in found) >= LEAST_COVERAGE
 
 
+@pytest.mark.slow
 def test_many_equal_arms_raise_few_false_alarms_and_a_real_gain_is_found():
-    dice, arms = random.Random(3), arms_of(parse_axes(["jobs=1,2,3,4,5,6"]), {}, plain=False)
+    rng, arms = random.Random(3), arms_of(parse_axes(["jobs=1,2,3,4,5,6"]), {}, plain=False)
     alarms = 0
     for _ in range(100):
-        rows = [each for arm in arms for each in simulate(dice, [0.5] * 6, 3, arm.name)]
+        rows = [each for arm in arms for each in simulate(rng, [0.5] * 6, 3, arm.name)]
         alarms += any(each.verdict != "can't tell" for each in comparison.between_arms(arms, rows))
     assert alarms <= 8
-    sides = ([simulate(dice, [rate] * 6, 5) for rate in (0.85, 0.35)] for _ in range(50))
+    sides = ([simulate(rng, [rate] * 6, 5) for rate in (0.85, 0.35)] for _ in range(50))
     assert sum(comparison.compare("good", "bad", both).verdict == "better" for both in sides) >= 45
 
 
@@ -90,10 +93,10 @@ def test_pass_k_matches_a_worked_example():
     """Of the 10 pairs among 5 trials, 3 are both solved if 3 trials are, and 1 has neither solved."""
     rows = [row(n < 3, "a") for n in range(5)] + [row(True, "b") for _ in range(3)]
 
-    figures = figures_of(rows)
+    metrics = metrics_of(rows)
 
-    assert figures.pass_hat_k == pytest.approx({1: (0.6 + 1) / 2, 2: (0.3 + 1) / 2, 3: (0.1 + 1) / 2})
-    assert figures.pass_at_k == pytest.approx({1: (0.6 + 1) / 2, 2: (0.9 + 1) / 2, 3: 1})
+    assert metrics.pass_hat_k == pytest.approx({1: (0.6 + 1) / 2, 2: (0.3 + 1) / 2, 3: (0.1 + 1) / 2})
+    assert metrics.pass_at_k == pytest.approx({1: (0.6 + 1) / 2, 2: (0.9 + 1) / 2, 3: 1})
 
 
 def test_a_few_trials_that_agree_are_no_certainty():
@@ -153,13 +156,13 @@ def test_a_predicted_fix_is_checked(before, after, verdict, significant):
     [([], 0, None), ([[]], 0, 0), ([], 1, 0), ([[0]], 1, 1), ([[0], [0]], 1, 2 / 3), ([[1]], 2, 2 / 3)],
 )
 def test_ask_f1_wants_each_needed_question_once_and_no_other(asked, needed, f1):
-    questions = [Question(text="?", answers=answers) for answers in asked]
-    record = Record(arm="default", task="a", number=1, questions=questions)
-    assert figures_of([row_of(record, Score(), ["test"], needed)]).ask_f1 == pytest.approx(f1)
+    questions = [AskedQuestion(text="?", answers=answers) for answers in asked]
+    record = TrialRecord(arm="default", task="a", number=1, questions=questions)
+    assert metrics_of([scored_trial(record, TrialScore(), ["test"], needed)]).ask_f1 == pytest.approx(f1)
 
 
 def test_tests_that_are_not_the_tasks_earn_nothing():
-    record = Record(arm="default", task="a", number=1)
-    found = row_of(record, Score(passed=["one", "made up"]), ["one", "two"], 0)
+    record = TrialRecord(arm="default", task="a", number=1)
+    found = scored_trial(record, TrialScore(passed=["one", "made up"]), ["one", "two"], 0)
     assert (found.solved, found.hidden_pass_rate) == (False, 0.5)
-    assert not row_of(record, Score(), [], 0).solved
+    assert not scored_trial(record, TrialScore(), [], 0).solved

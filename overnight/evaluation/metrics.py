@@ -1,29 +1,33 @@
-"""From trials to the figures of an arm."""
+"""Turns the records of trials into the metrics of an arm."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
 from overnight.evaluation import estimates
-from overnight.evaluation.estimates import Estimate
-from overnight.evaluation.record import Record, Score
-from overnight.evaluation.result import Figures, Row
+from overnight.evaluation.estimates import IntervalEstimate
+from overnight.evaluation.result import ArmMetrics, ScoredTrial
+from overnight.evaluation.trial import TrialRecord, TrialScore
 
-UNASKED, FALSE_CLAIM = "it guessed where it had to ask", "it claimed more than the hidden tests found"
+UNASKED = "it guessed where it had to ask"
+FALSE_CLAIM = "it claimed more than the hidden tests found"
 
 
-def row_of(record: Record, score: Score, tests: Collection[str], answers_needed: int) -> Row:
+def scored_trial(
+    record: TrialRecord, score: TrialScore, tests: Collection[str], answers_needed: int
+) -> ScoredTrial:
     """A test that is missing from the report counts as failed."""
     passed = len(set(score.passed).intersection(tests))
     solved = 0 < passed == len(tests)
     got: set[int] = set()
     useful = 0
     for question in record.questions:
-        useful += not got.issuperset(question.answers)
+        if not got.issuperset(question.answers):
+            useful += 1
         got.update(question.answers)
     cause = record.stopped or score.trouble or (UNASKED if len(got) < answers_needed else FALSE_CLAIM)
-    return Row(
-        **record.model_dump(include=Row.model_fields.keys() - {"questions"}),
+    return ScoredTrial(
+        **record.model_dump(include=ScoredTrial.model_fields.keys() - {"questions"}),
         solved=solved,
         hidden_pass_rate=passed / max(len(tests), 1),
         cause="" if solved else cause,
@@ -34,18 +38,20 @@ def row_of(record: Record, score: Score, tests: Collection[str], answers_needed:
     )
 
 
-def figures_of(rows: Sequence[Row]) -> Figures:
+def metrics_of(rows: Sequence[ScoredTrial]) -> ArmMetrics:
     if not rows:
-        return Figures()
+        return ArmMetrics()
     solved = sum(row.solved for row in rows)
-    hidden, claimed = estimates.share([row.hidden_pass_rate for row in rows]), fmean(r.claimed for r in rows)
+    hidden = estimates.share([row.hidden_pass_rate for row in rows])
+    claimed = fmean(row.claimed for row in rows)
     counts = [tally(trials) for trials in by_task(rows).values()]
     ks = range(1, min(trials for _, trials in counts) + 1)
     asked, useful = sum(row.questions for row in rows), sum(row.useful_questions for row in rows)
     needed, got = sum(row.answers_needed for row in rows), sum(row.answers_got for row in rows)
-    precision, recall = useful / asked if asked else None, got / needed if needed else None
+    precision = useful / asked if asked else None
+    recall = got / needed if needed else None
     f1 = 2 * precision * recall / (precision + recall) if precision and recall else 0
-    return Figures(
+    return ArmMetrics(
         trials=len(rows),
         solved=solved,
         solved_interval=_ends(estimates.wilson(solved, len(rows))),
@@ -66,20 +72,21 @@ def figures_of(rows: Sequence[Row]) -> Figures:
     )
 
 
-def of_arm(rows: Iterable[Row], arm: str) -> list[Row]:
+def of_arm(rows: Iterable[ScoredTrial], arm: str) -> list[ScoredTrial]:
     return [row for row in rows if row.arm == arm]
 
 
-def by_task(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    grouped: dict[str, list[Row]] = {}
+def by_task(rows: Iterable[ScoredTrial]) -> dict[str, list[ScoredTrial]]:
+    grouped: dict[str, list[ScoredTrial]] = {}
     for row in rows:
         grouped.setdefault(row.task, []).append(row)
     return grouped
 
 
-def tally(rows: Sequence[Row]) -> tuple[int, int]:
+def tally(rows: Sequence[ScoredTrial]) -> tuple[int, int]:
+    """Return how many of these trials are solved, and how many there are."""
     return sum(row.solved for row in rows), len(rows)
 
 
-def _ends(estimate: Estimate) -> tuple[float, float] | None:
+def _ends(estimate: IntervalEstimate) -> tuple[float, float] | None:
     return None if estimate.low is None or estimate.high is None else (estimate.low, estimate.high)
