@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ from repository.refs import checked_out, tip_of
 from repository.snapshot import Snapshot
 from repository.spec import read_spec
 from repository.text import clip, few
+from repository.threads import in_thread
 
 CODE = {".py", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".c", ".cpp", ".cs"}
 
@@ -74,25 +76,26 @@ async def bootstrap(
     parent: RunBudget | None = None,
     imported_from: Path | None = None,
 ) -> Snapshot | PlanningFailure:
-    with open_repository(folder) as git:
+    with ExitStack() as stack:
+        git = await in_thread(stack.enter_context, open_repository(folder))
         settings = load(checked_out_settings(git), flags)
-        start = _start(git, settings, spec_file)
-        secrets = known_secrets(git, settings)
+        start = await in_thread(_start, git, settings, spec_file)
+        secrets = await in_thread(known_secrets, git, settings)
         live.redact = secrets.redact
         if imported:
             listed = "\n".join(feature.model_dump_json() for feature in imported)
             refuse_secrets(secrets, listed, imported_from)
         refuse_secrets(secrets, spec, spec_file)
-        if not git.resolve(f"HEAD:{SETTINGS}"):
+        if not await in_thread(git.resolve, f"HEAD:{SETTINGS}"):
             secrets.refuse(SETTINGS, decode(checked_out_settings(git) or b""))
         with only_run(git.state):
             run_budget = RunBudget(settings.budget.run_usd, parent=parent)
             async with open_gate_and_agents(git, settings, run_budget, live.event) as (gate, agents):
                 live.say(banner(settings, gate, agents))
-                seed = _seed(git, start, spec, spec_file)
+                seed = await in_thread(_seed, git, start, spec, spec_file)
                 made = await _initialize(gate, agents, settings, start, seed, imported)
                 if spec_file and isinstance(made, Snapshot):
-                    remember(git, spec_file, spec)
+                    await in_thread(remember, git, spec_file, spec)
                 return made
 
 
@@ -147,7 +150,7 @@ def _seed(git: Git, start: Start, spec: str, spec_file: Path | None) -> Snapshot
         raise BadInput("Overnight keeps its records in the folder ai/, and `ai` is something else here.")
     layout = Layout.beside(taken - {Layout.spec} if spec_file == git.root / Layout.spec else taken)
     files = {path: "" for path in vars(layout).values() if path not in usual} | {layout.spec: spec}
-    return Snapshot(git, git.commit(git.edit(parent, files), [parent], "Add the spec"))
+    return Snapshot(git, git.commit(git.edit(parent, files), [parent], "Add the spec")).preload()
 
 
 async def _initialize(
@@ -172,7 +175,7 @@ async def _initialize(
     summary = clip(made.summary, 4000)
     files: dict[str, TreeEntry | str] = {
         layout.features: listed.text(),
-        SETTINGS: git.store(_settings_text(git, start, made).encode()),
+        SETTINGS: await in_thread(lambda: git.store(_settings_text(git, start, made).encode())),
     }
     change = Change(
         title,
@@ -182,8 +185,9 @@ async def _initialize(
         files=files,
     )
     branch = Branch(git, start.branch, gate.secrets)
-    first = branch.commit(Snapshot(git, made.commit), change, parents=[start.parent] if start.parent else [])
-    if left := branch.found(start.parent, first):
+    parents = [start.parent] if start.parent else []
+    first = await in_thread(branch.commit, Snapshot(git, made.commit), change, parents=parents)
+    if left := await in_thread(branch.found, start.parent, first):
         warn(
             f"Your own {few(left)} stayed in place, so Overnight's files there are committed but not checked "
             "out. To get them, move yours away and run `git restore` on those paths."

@@ -55,7 +55,7 @@ def command(arguments, env, folder, out, err):
     os.chdir(folder)
     for number, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
-    if arguments[:1] in (["run"], ["garden"]):
+    if arguments[:1] in (["run"], ["garden"], ["worker"], ["eval"]):
         sys.addaudithook(partial(note_blocking_git, Path(f"{err}.blocking")))
     sys.argv = ["overnight", *arguments]
     from overnight.cli import main

@@ -87,6 +87,7 @@ def test_questions_are_answered_and_approvals_granted_in_both_arms(world):
     assert (baseline["solved"], baseline["steps"], baseline["ask_f1"]) == (1, 3, 1)
     repository = world.repo / "overnight-eval/trials/plain/numbers/1/repo"
     assert sorted(path.name for path in repository.iterdir()) == [".git", "README", "app"]
+    assert not world.blocking_git_calls()
 
 
 def test_the_initializer_can_ask_too_and_its_own_failure_is_scored(world):
