@@ -62,7 +62,7 @@ async def find_chores(
     """`since` is the commit that the last visit saw."""
     found = Findings([])
     waiting = [f.name for f in tip.features.values() if f.kind == "chore" and f.id not in tip.passing]
-    async with gate.bench(tip, tip.commit) as checkout:
+    async with gate.open_sandbox(tip, tip.commit) as checkout:
         await checkout.prepare()
         briefing = [
             await project_overview(gate.sandboxes, tip, checkout.box),

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from gate.submission import Submission
 from harness.budget import Spend
-from harness.options import Efforts, Limits
+from harness.options import Efforts, SessionLimits
 from repository.features import Feature
 from repository.git import TreeEntry
 from repository.progress import SessionStats
@@ -48,7 +48,7 @@ class Job(BaseModel):
     model: str | None
     """If this is None, the machine that runs the session uses its default model."""
     effort: Efforts
-    limits: Limits
+    limits: SessionLimits
     work: Work | None = None
     """Earlier work to carry on from, at Verify: it met a conflict, a red merge or a wait for approval."""
     plan_only: bool = False

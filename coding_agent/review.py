@@ -125,7 +125,7 @@ async def choose_candidate(
     journal = sessions_folder(gate.git) / job.session / f"{'-'.join(w.candidate[:8] for w in works)}.jsonl"
     agents.trace.add("start", text=f"Choose a candidate: {job.feature.name}", model=factory.model_name(model))
     try:
-        async with gate.bench(base, works[0].candidate) as checkout:
+        async with gate.open_sandbox(base, works[0].candidate) as checkout:
             await gate.sandboxes.show(work.candidate for work in works)
             await checkout.prepare()
             async with agents.agent(

@@ -21,11 +21,10 @@ from coding_agent.options import SessionOptions
 from coding_agent.review import VERDICT_TOOL, ReviewVerdict, review_prompt
 from gate import withdrawal
 from gate.checks import checks_of
-from gate.errors import MissingEvidence
+from gate.evidence import DidNotFail, MissingEvidence, Violation
 from gate.gate import Gate
 from gate.hooks import PreCommitHook, find_hook
-from gate.judge import DidNotFail, Violation
-from gate.source import asserts_nothing
+from gate.runners.registry import asserts_nothing
 from gate.submission import SubmissionDiff
 from gate.testfiles import kind_of
 from harness.agent_factory import AgentFactory
@@ -289,14 +288,14 @@ class Session:
         work, started, previous = self.work, time.time(), self.work.candidate
         dropped, objections = await self._commit_candidate()
         result = await self.gate.examine(self.base, [work], work.candidate)
-        violations = [*objections, *result.faults, *result.unseen.values()]
+        violations = [*objections, *result.violations, *result.did_not_fail.values()]
         self._trace_gate("Gate", started, violations, "The gate is green.")
         work.figures.seconds += round(time.time() - started, 1)
         work.figures.flakes += [test for test in result.flakes if test not in work.figures.flakes]
         if result.base_broken:
             return self._outcome("returned", f"The branch was broken before this work: {violations[0].text}")
         if violations:
-            return await self._handle_red_gate(violations, result.unseen, dropped, previous)
+            return await self._handle_red_gate(violations, result.did_not_fail, dropped, previous)
         work.withdraws = []
         # A feature that lost its flag and passes with no change at all has nothing to review.
         has_news = work.plan or (await self._diff()).changes
@@ -403,7 +402,7 @@ class Session:
     async def _review(self) -> Step | Outcome:
         work, diff = self.work, await self._diff()
         task = await in_thread(review_prompt, work, diff, await self.gate.fail_first.runs(diff))
-        async with self.gate.bench(self.base, work.candidate) as checkout:
+        async with self.gate.open_sandbox(self.base, work.candidate) as checkout:
             if (output := await checkout.prepare()) is not None:
                 raise InfrastructureError(
                     f"The reviewer's sandbox could not be set up:\n{clip(output, 1500)}"

@@ -96,7 +96,9 @@ async def _excuse_lost_dependencies(
     await in_thread(landed.preload)
     if id in landed.passing:
         _, then = await gate.recheck(landed, [id], cold=cold)
-        if then.unready is not None or any(run.failed_to_load for run in then.checks.failed_alone.values()):
+        if then.setup_error is not None or any(
+            run.failed_to_load for run in then.checks.failed_alone.values()
+        ):
             setup = snapshot.layout.setup
             text = f"{few(unloaded)} does not load even where it once passed. See what {setup} installs."
             findings.unknown.append(
@@ -132,8 +134,8 @@ async def _prove_again(gate: Gate, snapshot: Snapshot, id: str, evidence: Eviden
         findings.failing[id] = Violation(
             text=f"{few(emptied)} was edited, and now asserts nothing.", feature=id
         )
-    elif result.unseen:
-        findings.failing[id] = next(iter(result.unseen.values()))
+    elif result.did_not_fail:
+        findings.failing[id] = next(iter(result.did_not_fail.values()))
     else:
         findings.edited[id] = snapshot.proofs[id].model_copy(update={"checks": result.checks})
 
@@ -141,11 +143,11 @@ async def _prove_again(gate: Gate, snapshot: Snapshot, id: str, evidence: Eviden
 class BranchAuditor:
     """Keeps each `passes` on the branch true while people, or the project's dependencies, change it."""
 
-    def __init__(self, gate: Gate, branch: Branch, base: str | None, tell: Callable[[str], None]) -> None:
+    def __init__(self, gate: Gate, branch: Branch, base: str | None, notify: Callable[[str], None]) -> None:
         self.gate = gate
         self.branch = branch
         self.base = base
-        self.tell = tell
+        self.notify = notify
         self._file = gate.git.state / "green"
         self._verified = self._file.read_text() if self._file.exists() else ""
         """The fingerprint of the last commit whose flags were all proved."""
@@ -171,12 +173,12 @@ class BranchAuditor:
                 findings = await audit(self.gate, tip, cold=cold)
                 _require_evidence(tip, findings)
                 for violation in findings.general:
-                    self.tell(violation.text)
+                    self.notify(violation.text)
                 change = _correction(tip, findings)
                 if change is None:
                     await in_thread(self.mark_verified, tip)
                 elif corrected := await in_thread(self._commit_verified, tip, change):
-                    self.tell(change.subject)
+                    self.notify(change.subject)
                     tip = corrected
                 else:
                     continue  # Somebody moved the branch meanwhile.
@@ -200,7 +202,7 @@ class BranchAuditor:
             ]
             change = Change(f"Prove {few(mended)} again", notes=notes, features=replacing(tip, *features))
             if await in_thread(self._commit_verified, tip, change):
-                self.tell(change.subject)
+                self.notify(change.subject)
 
     def _updated_tip(self) -> Snapshot:
         """The tip, after taking in what people have committed to this branch and to its base."""

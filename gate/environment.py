@@ -36,7 +36,7 @@ class GateSandbox:
         self.deadline = 0.0
 
     @property
-    def left(self) -> float:
+    def seconds_left(self) -> float:
         """The seconds until the deadline."""
         return max(self.deadline - time.monotonic(), 0.01)
 
@@ -58,14 +58,14 @@ class GateSandbox:
 
     async def run(self, command: str) -> CommandResult:
         """Run a command in a subshell. Raises `OutOfTime` if it outlasts the deadline."""
-        result = await self.box.run(f"(\n{command}\n)", self.left)
+        result = await self.box.run(f"(\n{command}\n)", self.seconds_left)
         if result.status is None:
             raise OutOfTime(f"`{command}`", result.output)
         return result
 
     async def test(self, runner: Runner, files: Sequence[str]) -> TestRun:
         """Run these test files. If they outlast the deadline, the run has no status."""
-        return await run_tests(self.box, runner, files, self.left)
+        return await run_tests(self.box, runner, files, self.seconds_left)
 
     async def test_in_time(self, runner: Runner, files: Sequence[str]) -> TestRun:
         """Run these test files. Raises `OutOfTime` if they outlast the deadline."""
@@ -77,7 +77,7 @@ class GateSandbox:
     @contextmanager
     def extra_time(self) -> Iterator[None]:
         """Give a retry a time limit of its own, so that a flake can't become a timeout."""
-        left = self.left
+        left = self.seconds_left
         self.deadline = time.monotonic() + self.seconds
         yield
         self.deadline = time.monotonic() + left

@@ -100,7 +100,7 @@ class CheckResults:
 class Evidence:
     """What was observed in one sandbox."""
 
-    unready: str | None = None
+    setup_error: str | None = None
     """What `init.sh` or a service printed, if it failed. Nothing was run after it."""
     timeout: Violation | None = None
     """What ran out of time. Nothing was run after it."""

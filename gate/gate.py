@@ -37,8 +37,8 @@ SETUP_TRIES = 2
 
 
 class GateResult(BaseModel):
-    faults: list[Violation] = []
-    unseen: dict[str, DidNotFail] = {}
+    violations: list[Violation] = []
+    did_not_fail: dict[str, DidNotFail] = {}
     """The checks that had to fail without their feature and did not. It is empty until the tests pass."""
     base_broken: bool = False
     """What fails does so without the candidate too."""
@@ -48,7 +48,7 @@ class GateResult(BaseModel):
 
     @property
     def green(self) -> bool:
-        return not (self.faults or self.unseen)
+        return not (self.violations or self.did_not_fail)
 
 
 class Gate:
@@ -58,7 +58,7 @@ class Gate:
         self.seconds = seconds
         self.secrets = secrets
         self.rules = Rules()
-        self.fail_first = FailFirst(self.bench)
+        self.fail_first = FailFirst(self.open_sandbox)
         self.flakes: dict[str, None] = {}
         """The tests that have passed only when tried again, in the order in which they did."""
         # These are keyed by `Snapshot.content`, so that no tree is tested twice.
@@ -77,7 +77,7 @@ class Gate:
 
         # 1. The diff breaks no rule.
         if violations := await in_thread(self.rules.inspect, tip, diffs, merged, self.secrets):
-            return GateResult(faults=violations)
+            return GateResult(violations=violations)
 
         # 2. In a clean checkout, the checks, the canary, the project's suite and its linters do as they must.
         plan = await self._plan(tip, diffs)
@@ -89,7 +89,7 @@ class Gate:
         for diff in diffs:
             # 3. The tests were not made to pass by weakening them.
             for rule in self.rules.comparisons:
-                result.faults += await rule.compare(diff, evidence, self.fail_first)
+                result.violations += await rule.compare(diff, evidence, self.fail_first)
             # 4. Each new or amended check fails without its feature.
             await self.certify(diff, evidence, result)
         return result
@@ -122,7 +122,7 @@ class Gate:
         key = merged.content, planned
         if key in self._evidence:
             return self._evidence[key]
-        evidence = await self._run_rules(partial(self.bench, tip, merged.commit), plan)
+        evidence = await self._run_rules(partial(self.open_sandbox, tip, merged.commit), plan)
         if _tests_pass(self.rules.judge(plan, evidence)):
             self._evidence[key] = evidence
             if evidence.suite:
@@ -143,7 +143,7 @@ class Gate:
             ids = tip.passing if evidence.checks.order_dependent else regressed
             base_violations, on_base = await self.recheck(tip, ids)
             if on_base.checks.renamed or not _tests_pass(base_violations):
-                return GateResult(faults=violations, base_broken=True)
+                return GateResult(violations=violations, base_broken=True)
             plan.order_dependent = on_base.checks.order_dependent
 
         if not evidence.timeout and evidence.suite and lost_from_suite(plan, evidence.suite):
@@ -154,7 +154,7 @@ class Gate:
             self._passing_in_suite[tip.content] = plan.suite
 
         violations = await self._mark_inherited(tip, self.rules.judge(plan, evidence))
-        return GateResult(faults=violations, flakes=evidence.flakes)
+        return GateResult(violations=violations, flakes=evidence.flakes)
 
     async def _require_time(self, tip: Snapshot) -> None:
         evidence = await self.gather(tip, await self._plan(tip, []))
@@ -174,7 +174,7 @@ class Gate:
     async def certify(self, diff: SubmissionDiff, evidence: Evidence, result: GateResult) -> None:
         """See the submission's passing checks fail without their feature, and add them to the result."""
         failures, did_not_fail = await self.fail_first.observe_failures(diff)
-        result.unseen |= did_not_fail
+        result.did_not_fail |= did_not_fail
         for check in diff.affected_checks:
             result.checks[check.path] = _proof_entry(diff, check, evidence, failures.get(check.path))
 
@@ -207,7 +207,7 @@ class Gate:
 
     async def require_runners(self, snapshot: Snapshot) -> None:
         """Raise `MissingEvidence` unless each runner works. It is for a branch that has no check yet."""
-        async with self.bench(snapshot, snapshot.commit) as sandbox:
+        async with self.open_sandbox(snapshot, snapshot.commit) as sandbox:
             if (output := await sandbox.prepare(require_services=False)) is not None:
                 raise await in_thread(setup_failure, snapshot, output)
             for runner in checks_of(snapshot).runners:
@@ -251,7 +251,7 @@ class Gate:
         plan = GatePlan(checks={}, suite=[], known_failures=last.failures if last else [])
         evidence = await self.gather(snapshot, plan)
         if not evidence.suite:
-            raise setup_failure(snapshot, evidence.unready or "")
+            raise setup_failure(snapshot, evidence.setup_error or "")
         return await in_thread(self._record_baseline, snapshot, evidence.suite, last), evidence.suite
 
     async def _baseline_of_last_landing(self, snapshot: Snapshot) -> Baseline | None:
@@ -283,7 +283,7 @@ class Gate:
     # Sandboxes.
 
     @asynccontextmanager
-    async def bench(self, tip: Snapshot, commit: str) -> AsyncIterator[GateSandbox]:
+    async def open_sandbox(self, tip: Snapshot, commit: str) -> AsyncIterator[GateSandbox]:
         """Open a clean checkout of `commit`, with the settings and cached dependencies of `tip`.
 
         If `init.sh` fails there and on the tip too, preparing it raises `MissingEvidence`.
@@ -297,7 +297,7 @@ class Gate:
         for _ in range(SETUP_TRIES):
             async with open_sandbox() as sandbox:
                 evidence = await self.rules.run(sandbox, plan)
-            if evidence.unready is None:
+            if evidence.setup_error is None:
                 break
         self.flakes |= dict.fromkeys(evidence.flakes)
         return evidence

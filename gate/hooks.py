@@ -56,7 +56,7 @@ class PreCommitHook:
 
         It may need a tool or a network that no sandbox has.
         """
-        async with gate.bench(base, base.commit) as sandbox:
+        async with gate.open_sandbox(base, base.commit) as sandbox:
             if await sandbox.prepare() is not None:
                 return None
             without_change = await self.run(sandbox.box, seconds)
@@ -75,7 +75,7 @@ async def hook_violation(gate: Gate, tip: Snapshot, commit: str) -> Violation | 
     if not hook:
         return None
     tree = await in_thread(gate.git.tree, commit)
-    async with gate.bench(tip, tip.commit) as sandbox:
+    async with gate.open_sandbox(tip, tip.commit) as sandbox:
         await sandbox.box.restore(tree)
         if (output := await sandbox.prepare()) is not None:
             raise InfrastructureError(

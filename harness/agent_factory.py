@@ -13,7 +13,7 @@ from harness.hooks.configured import CommandHook, RuleHook
 from harness.hooks.loop_detector import LoopDetector
 from harness.journal import read_records
 from harness.models import Models
-from harness.options import Extensions, Limits
+from harness.options import Extensions, SessionLimits
 from harness.redaction import Redaction
 from harness.tools.explore import explore_tool
 from harness.tools.standard import standard_tools
@@ -46,7 +46,7 @@ class AgentFactory:
         """The full name of this model, or of the default one."""
         return self._require_models().backend(model).name
 
-    def for_session(self, session: str, feature: str, limits: Limits) -> "SessionAgents":
+    def for_session(self, session: str, feature: str, limits: SessionLimits) -> "SessionAgents":
         return SessionAgents(
             self._require_models(),
             self.extensions,

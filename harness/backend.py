@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from harness.budget import SessionBudget
 from harness.hooks.base import Hook, HookResult
 from harness.hooks.reminders import Reminders
-from harness.journal import Journal, Setup, TurnResult, TurnTask
+from harness.journal import AgentSetup, Journal, TurnResult, TurnTask
 from harness.messages import Effort, Prompt, Reply, RequestFailure
 from harness.toolbox import Toolbox, ToolExecution
 from harness.tools.tool import NOT_RUN, Tool, ToolOutput
@@ -80,7 +80,7 @@ class BaseAgent(ABC):
         self.budget = config.budget
         self.trace = config.trace
         self.redact = config.trace.redaction.known
-        setup = Setup(
+        setup = AgentSetup(
             system=config.system,
             tools=[tool.spec for tool in config.tools],
             briefing=[self.redact(text) for text in config.briefing],

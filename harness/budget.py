@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from pydantic import BaseModel
 
 from harness.messages import Reply, RequestFailure, Usage
-from harness.options import Limits
+from harness.options import SessionLimits
 
 
 class RunBudget:
@@ -80,7 +80,7 @@ class SessionBudget:
     while an agent works. It is read from the monotonic clock, which stops while the machine sleeps.
     """
 
-    def __init__(self, limits: Limits, run_budget: RunBudget) -> None:
+    def __init__(self, limits: SessionLimits, run_budget: RunBudget) -> None:
         self.limits = limits
         self.run_budget = run_budget
         self._saved = Spend()

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from harness.budget import SessionBudget, Spend
-from harness.messages import Call, Conversation, Effort, Prompt, Reply, Results, ToolResult, ToolSpec
+from harness.messages import Conversation, Effort, Prompt, Reply, Results, ToolCall, ToolResult, ToolSpec
 from repository.errors import InfrastructureError
 
 
@@ -32,14 +32,14 @@ class TurnResult(BaseModel):
 
     kind: Literal["done", "tool", "limit", "stuck", "paused", "fault", "fatal"]
     text: str = ""
-    call: Call | None = None
+    call: ToolCall | None = None
 
     @property
     def resumable(self) -> bool:
         return self.kind in ("paused", "fault", "fatal")
 
 
-class Setup(BaseModel):
+class AgentSetup(BaseModel):
     """What every context of an agent starts with."""
 
     system: str
@@ -67,7 +67,7 @@ class TurnTask(BaseModel):
 class JournalRecord(BaseModel):
     """One line of the journal. Its fields take effect together, or not at all."""
 
-    setup: Setup | None = None
+    setup: AgentSetup | None = None
     task: TurnTask | None = None
     context: ContextStart | None = None
     prompt: Prompt | None = None
@@ -119,7 +119,7 @@ def is_complete(path: Path, *, records: int, turns: int) -> bool:
 
 
 class Journal:
-    def __init__(self, path: Path | None, setup: Setup, budget: SessionBudget) -> None:
+    def __init__(self, path: Path | None, setup: AgentSetup, budget: SessionBudget) -> None:
         self.path = path
         self.budget = budget
         self.setup = setup
@@ -131,7 +131,7 @@ class Journal:
         """The last reply, until tool results or a prompt follow it."""
         self.partial_results: list[ToolResult] = []
         """The results that the pending reply's calls have so far."""
-        self.finished_calls: list[tuple[Call, ToolResult]] = []
+        self.finished_calls: list[tuple[ToolCall, ToolResult]] = []
         """Every call so far with its result, including those of earlier contexts."""
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -139,7 +139,7 @@ class Journal:
             self.add(setup=setup)
 
     @property
-    def open_calls(self) -> list[Call]:
+    def open_calls(self) -> list[ToolCall]:
         """The calls of the pending reply that have no result yet."""
         return self.pending_reply.calls[len(self.partial_results) :] if self.pending_reply else []
 

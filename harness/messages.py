@@ -41,7 +41,7 @@ class ToolSpec(BaseModel):
     parameters: Json
 
 
-class Call(BaseModel):
+class ToolCall(BaseModel):
     id: str
     name: str
     arguments: Json | str
@@ -86,7 +86,7 @@ class Reply(BaseModel):
     """With `length` and `refusal`, `calls` is empty and `raw` holds no calls either."""
     text: str = ""
     thought: str = ""
-    calls: list[Call] = []
+    calls: list[ToolCall] = []
     usage: Usage = Usage()
     cost_usd: float = 0.0
     raw: list[Json] = []

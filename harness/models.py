@@ -127,14 +127,14 @@ class Models:
 
         def load() -> None:
             with suppress(ProviderError):  # The first request meets the same failure, and reports it.
-                self._models[self.default].client.load_client()
+                self._models[self.default].provider.load_client()
 
         if not self._replay:
             threading.Thread(target=load, daemon=True).start()
 
     async def close(self) -> None:
         for model in self._models.values():
-            await model.client.close()
+            await model.provider.close()
 
     def _pricing(self, name: str, provider: Provider[Any]) -> Pricing:
         id, endpoint, prices = name.partition(":")[2], provider.endpoint, self._options.prices

@@ -11,7 +11,7 @@ LONGEST_COMMAND = 5
 """How many times `command_seconds` the agent may ask for."""
 
 
-class Limits(Options):
+class SessionLimits(Options):
     session_usd: float = Field(default=5, gt=0, description="What one session may spend, review included.")
     session_tokens: int | None = Field(
         default=None,

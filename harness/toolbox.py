@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from harness.hooks.base import Hook, HookResult
 from harness.journal import Turn, TurnResult
-from harness.messages import Call, ToolResult
+from harness.messages import ToolCall, ToolResult
 from harness.redaction import Redact, redacted
 from harness.tools.tool import NOT_RUN, Tool, ToolOutput
 
@@ -20,7 +20,7 @@ SANDBOX_TOOLS = ("bash", "read", "write", "edit", "search")
 class ToolExecution:
     """One call, its output, and what the hooks said about it."""
 
-    call: Call
+    call: ToolCall
     output: ToolOutput
     hook_results: list[HookResult] = field(default_factory=list)
     seconds: float = 0.0
@@ -44,7 +44,7 @@ class Toolbox:
         self.tools = {tool.name: tool for tool in tools}
         self.hooks = hooks
 
-    async def run_next(self, turn: Turn, calls: Sequence[Call]) -> list[ToolExecution]:
+    async def run_next(self, turn: Turn, calls: Sequence[ToolCall]) -> list[ToolExecution]:
         """Run the first of these calls. If it is read-only, those that follow and are too run with it."""
         batch = list(takewhile(self._is_read_only, calls)) or calls[:1]
         executions = [ToolExecution(call, NOT_RUN) for call in batch]
@@ -75,7 +75,7 @@ class Toolbox:
                     return TurnResult(kind="stuck", text=objection.text)
         return None
 
-    def _is_read_only(self, call: Call) -> bool:
+    def _is_read_only(self, call: ToolCall) -> bool:
         return call.name in self.tools and self.tools[call.name].read_only
 
     async def _run(self, execution: ToolExecution) -> None:

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
-from harness.messages import Call, Image, Usage
+from harness.messages import Image, ToolCall, Usage
 from harness.redaction import NO_SECRETS, Redaction, redacted
 
 EventKind = Literal["start", "phase", "reply", "tool", "wait", "gate", "note", "end"]
@@ -36,7 +36,7 @@ class Event(BaseModel):
     model: str = ""
     thought: str = ""
     text: str = ""
-    call: Call | None = None
+    call: ToolCall | None = None
     result: str = ""
     failed: bool = False
     images: list[str] = []

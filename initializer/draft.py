@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pydantic import BaseModel, Field
 
 from gate.checks import Checks
-from gate.presets import PRESETS
+from gate.runners.registry import PRESETS
 from harness.tools.tool import Arguments, Tool, ToolError
-from repository.features import MOST_FEATURES, Feature, FeatureId, Words, flaw, next_id
+from repository.features import MOST_FEATURES, Feature, FeatureId, Words, find_list_problem, next_id
 from repository.spec import Spec, key
 from repository.text import few
 
@@ -48,7 +48,7 @@ class Draft:
     def problems(self) -> Iterator[str]:
         if not self.features:
             yield "The list is empty. Call add_features."
-        elif problem := flaw(list(self.features.values())):
+        elif problem := find_list_problem(list(self.features.values())):
             yield f"In the list, {problem} Send the corrected features again, under their ids."
         covered = self.finished_sections | {key(feature.spec or "") for feature in self.features.values()}
         uncovered = [section.title for section in self.spec.sections if key(section.title) not in covered]

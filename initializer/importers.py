@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from repository.documents import parse_json, validate
 from repository.errors import BadInput
-from repository.features import MOST_FEATURES, Feature, FeatureList, flaw
+from repository.features import MOST_FEATURES, Feature, FeatureList, find_list_problem
 from repository.text import line
 
 LIMIT_MB = 50
@@ -101,7 +101,7 @@ def _convert(data: Any, name: str) -> list[Feature]:
         )
         for number, item in enumerate(items, 1)
     ]
-    if problem := flaw(originals):
+    if problem := find_list_problem(originals):
         raise BadInput(f"{name}: {problem}")
     ids = {feature.id: f"F{number:03}" for number, feature in enumerate(originals, 1)}
     return [

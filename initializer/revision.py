@@ -21,12 +21,12 @@ class Revision(Draft):
         """`used` holds every id that the project has ever had."""
         # These map a section's key to the fingerprint of its text.
         before = {key(title): gist for title, gist in listed.planned_sections.items()}
-        now = {key(title): gist for title, gist in spec.gists.items()}
+        now = {key(title): gist for title, gist in spec.section_hashes.items()}
 
         # A section that has only been renamed or renumbered has not changed, so its features follow it.
         renamed = _renamed_sections(before, now)
         before = {renamed.get(name, name): gist for name, gist in before.items()}
-        titles = {key(title): title for title in spec.gists}
+        titles = {key(title): title for title in spec.section_hashes}
         features = []
         for feature in listed.features:
             if feature.spec and key(feature.spec) in renamed:

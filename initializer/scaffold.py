@@ -3,14 +3,15 @@
 import time
 
 from gate.baseline import measure, without_suite
-from gate.diff_rules import map_faults, new_lines
 from gate.environment import GateSandbox
 from gate.gate import Gate
+from gate.rules.agents_md import agents_md_problems
+from gate.rules.registry import file_problems
 from gate.testing import run_canary, run_suite
 from harness.condense import condense_output
 from initializer.draft import Draft
 from initializer.rounds import ROUNDS, RoundFeedback
-from repository.filters import filter_faults
+from repository.filters import filter_violations
 from repository.git import TreeEntry, decode
 from repository.layout import MAP
 from repository.snapshot import Snapshot
@@ -69,9 +70,9 @@ class ScaffoldValidator:
         seed, scaffold, checks = self.seed, self.scaffold, self.draft.checks
         changes = self.gate.git.changes(seed.commit, scaffold.commit)
         problems = [
-            *filter_faults(seed, scaffold, changes),
-            *new_lines(seed, checks, changes, self.gate.secrets),
-            *map_faults(seed, scaffold, changes),
+            *filter_violations(seed, scaffold, changes),
+            *file_problems(seed, checks, changes, self.gate.secrets),
+            *agents_md_problems(seed, scaffold, changes),
         ]
         if not checks.runners:
             problems.append("No runner is set. Call set_checks.")
@@ -128,14 +129,14 @@ class ScaffoldValidator:
         seed, checks = self.seed, self.draft.checks
         problems = []
         for runner in checks.runners:
-            caught, run = await run_canary(sandbox, runner, environment.left)
+            caught, run = await run_canary(sandbox, runner, environment.seconds_left)
             if not caught:
                 text = f"The runner of {runner.pattern} did not report its canary (a failing test) as failed."
                 problems.append(_with_output(f"{text} Its command: {runner.command}", run.output))
         if problem := await self._measure_baseline(sandbox, environment):
             problems.append(problem)
         for command in checks.format:
-            await sandbox.run(f"(\n{command}\n)", environment.left)
+            await sandbox.run(f"(\n{command}\n)", environment.seconds_left)
         changed = await sandbox.changed()
         if rewritten := [path for path in changed if path in seed.files and path != seed.layout.setup]:
             problems.append(
@@ -143,7 +144,7 @@ class ScaffoldValidator:
                 "Narrow or drop it."
             )
         for command in checks.lint:
-            result = await sandbox.run(f"(\n{command}\n)", environment.left)
+            result = await sandbox.run(f"(\n{command}\n)", environment.seconds_left)
             if not result.ok:
                 text = f"`{command}` has to pass already, or it would block every feature."
                 problems.append(_with_output(text, result.output))

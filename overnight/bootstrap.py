@@ -187,7 +187,7 @@ async def _initialize(
     branch = Branch(git, start.branch, gate.secrets)
     parents = [start.parent] if start.parent else []
     first = await in_thread(branch.commit, Snapshot(git, made.commit), change, parents=parents)
-    if left := await in_thread(branch.found, start.parent, first):
+    if left := await in_thread(branch.create_initial, start.parent, first):
         warn(
             f"Your own {few(left)} stayed in place, so Overnight's files there are committed but not checked "
             "out. To get them, move yours away and run `git restore` on those paths."

@@ -126,7 +126,7 @@ async def _check_models(settings: Settings) -> AsyncIterator[Diagnosis]:
 
 async def _check_key(models: list[ProviderModel]) -> Diagnosis:
     rows, untried = [], False
-    for endpoint in dict.fromkeys(model.client.endpoint for model in models):
+    for endpoint in dict.fromkeys(model.provider.endpoint for model in models):
         try:
             accepted = await Probe(endpoint).accepted()
         except ProviderError as failure:
@@ -140,10 +140,10 @@ async def _check_key(models: list[ProviderModel]) -> Diagnosis:
 
 
 def _describe_price(model: ProviderModel) -> str:
-    if not model.tariff.known:
+    if not model.pricing.known:
         return f"{model.name} has no price, so no budget in dollars limits it."
     # The price of a thousand tokens is scaled up, because a million at once would fall in a dearer tier.
-    read, written = (model.tariff.cost(usage) * 1000 for usage in (Usage(input=1000), Usage(output=1000)))
+    read, written = (model.pricing.cost(usage) * 1000 for usage in (Usage(input=1000), Usage(output=1000)))
     return f"{model.name}: ${read:.2f} in and ${written:.2f} out, per million tokens."
 
 
@@ -234,12 +234,12 @@ async def _check_setup(gate: Gate, tip: Snapshot) -> Diagnosis:
             )
             return failed(f"{setup} changes tracked files.", "\n".join(changed), mend)
         for runner in checks.runners:
-            caught, run = await run_canary(environment.box, runner, environment.left)
+            caught, run = await run_canary(environment.box, runner, environment.seconds_left)
             if not caught:
                 mend = f"Mend `{runner.command}` in overnight.toml, or install its runner in {setup}."
                 return failed(f"A failing test in {runner.pattern} is not reported.", run.output, mend)
         for command in checks.lint:
-            if not (result := await environment.box.run(f"(\n{command}\n)", environment.left)).ok:
+            if not (result := await environment.box.run(f"(\n{command}\n)", environment.seconds_left)).ok:
                 mend = "Mend what it reports, or take it out of `lint`: it would block every feature."
                 return failed(f"`{command}` fails.", result.output, mend)
     return Diagnosis("checks", "ok", f"{setup} works, and each runner can fail. The list has {count}.")

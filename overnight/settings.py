@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from coding_agent.options import SessionOptions
 from gate.checks import Checks
-from harness.options import Limits
+from harness.options import SessionLimits
 from overnight.remote_options import RemoteOptions
 from repository.documents import parse_toml, validate
 from repository.errors import BadInput
@@ -27,15 +27,15 @@ COMMAND_OR_LIST = ("checks.lint", "checks.format")
 Table = dict[str, Any]
 
 
-class Budget(Limits):
+class Budget(SessionLimits):
     run_usd: float = Field(default=25, gt=0, description="Dollars for one run.")
     setup_seconds: float = Field(default=900, gt=0, description="For each run of `init.sh`.")
     gate_seconds: float = Field(default=1800, gt=0, description="For all the tests of one gate.")
     attempts: int = Field(default=3, ge=1, description="Failed sessions after which a feature is blocked.")
 
     @property
-    def session(self) -> Limits:
-        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+    def session(self) -> SessionLimits:
+        return SessionLimits(**{name: getattr(self, name) for name in SessionLimits.model_fields})
 
 
 class Settings(SessionOptions, SandboxOptions, RemoteOptions):

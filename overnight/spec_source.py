@@ -10,11 +10,11 @@ from repository.errors import BadInput
 from repository.git import Git, decode
 from repository.secrets import Secrets
 from repository.snapshot import Snapshot
-from repository.spec import MOST_MB, gist, read_spec
+from repository.spec import MOST_MB, read_spec, text_hash
 
 
 @dataclass(frozen=True)
-class Edit:
+class SpecEdit:
     path: Path
     text: str
     behind: bool = False
@@ -41,12 +41,12 @@ def refuse_secrets(secrets: Secrets, text: str, source: Path | None) -> None:
 def remember(git: Git, path: Path, text: str) -> None:
     """Record the file that the spec came from. The record is local, so a repository can't name a file."""
     if path.is_file():
-        save(git.state / "spec", json.dumps(_remembered_files(git) | {str(path): gist(text)}))
+        save(git.state / "spec", json.dumps(_remembered_files(git) | {str(path): text_hash(text)}))
 
 
-def find_edits(workspace: Workspace, tip: Snapshot) -> list[Edit]:
+def find_edits(workspace: Workspace, tip: Snapshot) -> list[SpecEdit]:
     """Find the user's changes to the spec that the branch does not have yet."""
-    git, path, current = workspace.git, tip.layout.spec, gist(tip.spec.text)
+    git, path, current = workspace.git, tip.layout.spec, text_hash(tip.spec.text)
     # For each file, these are the hashes of the texts that do not count as an edit.
     known = {Path(file): {read} for file, read in _remembered_files(git).items()}
     if not (copy := git.root / path).is_symlink():
@@ -54,21 +54,21 @@ def find_edits(workspace: Workspace, tip: Snapshot) -> list[Edit]:
         if git.resolve("HEAD") == tip.commit:
             known[copy] = {current}
         elif committed and _was_on_branch(tip, committed):
-            known.setdefault(copy, set()).add(gist(git.text("HEAD", path) or ""))
+            known.setdefault(copy, set()).add(text_hash(git.text("HEAD", path) or ""))
         else:
             known.setdefault(copy, set())
     texts = {file: read_spec_file(file) for file in known if file.is_file()}
     return [
-        Edit(file, text, behind=bool(known[file]) and current not in known[file])
+        SpecEdit(file, text, behind=bool(known[file]) and current not in known[file])
         for file, text in texts.items()
-        if gist(text) not in {current, *known[file]}
+        if text_hash(text) not in {current, *known[file]}
     ]
 
 
-def single_edit(workspace: Workspace, found: list[Edit]) -> Edit | None:
+def single_edit(workspace: Workspace, found: list[SpecEdit]) -> SpecEdit | None:
     """Return the one edit, if there is any. Raise `BadInput` if the edits conflict."""
     behind = any(edit.behind for edit in found)
-    if behind or len({gist(edit.text) for edit in found}) > 1:
+    if behind or len({text_hash(edit.text) for edit in found}) > 1:
         places = [str(edit.path) for edit in found]
         if behind:
             places.append(f"{workspace.tip().layout.spec} on {workspace.branch}")
@@ -86,7 +86,7 @@ def spec_changed(workspace: Workspace) -> bool:
         edited = bool(find_edits(workspace, tip))
     except BadInput:
         return True
-    return edited or tip.listed.planned_sections not in ({}, tip.spec.gists)
+    return edited or tip.listed.planned_sections not in ({}, tip.spec.section_hashes)
 
 
 def _was_on_branch(tip: Snapshot, blob: str) -> bool:

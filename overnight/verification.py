@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from gate.audit import audit
-from gate.judge import Violation
+from gate.auditor import audit
+from gate.evidence import Violation
 from harness.condense import condense_output
 from harness.redaction import redacted
 from overnight.wiring import open_gate

@@ -11,7 +11,7 @@ from gate.gate import Gate
 from harness.agent_factory import AgentFactory, SessionAgents
 from harness.budget import RunBudget
 from harness.models import Models
-from harness.options import Limits
+from harness.options import SessionLimits
 from harness.providers.endpoints import header_variables, key_settings, key_variables
 from harness.redaction import Redaction, redacted
 from harness.trace import Event
@@ -109,7 +109,7 @@ def open_branch(workspace: Workspace, secrets: Secrets | None = None) -> Branch:
 
 
 def start_session(
-    factory: AgentFactory, title: str, limits: Limits, session: str | None = None
+    factory: AgentFactory, title: str, limits: SessionLimits, session: str | None = None
 ) -> SessionAgents:
     """Start a session that builds no feature, such as the Initializer's."""
     agents = factory.for_session(session or new_session(), "", limits)

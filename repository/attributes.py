@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Collection, Mapping
 
 from repository.git import Git, TreeEntry
-from repository.private_git import joined
+from repository.private_git import nul_terminated
 
 CHECK = ("check-attr", "-z", "--stdin")
 
@@ -34,5 +34,7 @@ def filters(git: Git, files: Mapping[str, TreeEntry], paths: Collection[str]) ->
     with tempfile.TemporaryDirectory() as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
         if rules:
-            git.output("update-index", "-z", "--index-info", input=joined(rules), env=env)
-        return values(git.output(*CHECK, "--cached", "filter", input=joined(paths), env=env), "filter")
+            git.output("update-index", "-z", "--index-info", input=nul_terminated(rules), env=env)
+        return values(
+            git.output(*CHECK, "--cached", "filter", input=nul_terminated(paths), env=env), "filter"
+        )

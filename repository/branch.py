@@ -154,7 +154,7 @@ class Branch:
             if commit not in (refs.remote, refs.backup):
                 remember_taken(self.git, commit)
 
-    def found(self, parent: str | None, first: Snapshot) -> list[str]:
+    def create_initial(self, parent: str | None, first: Snapshot) -> list[str]:
         """Put a project's first commit on the branch. Return the paths where a person's own files stay."""
         git, kept = self.git, []
         with self.lock:

@@ -100,7 +100,7 @@ class FeatureList(BaseModel):
         if len(data["features"]) > MOST_FEATURES:
             raise BadInput(f"{name} has more than the limit of {MOST_FEATURES:,} features.")
         parsed = validate(cls, data, name)
-        if problem := flaw(parsed.features):
+        if problem := find_list_problem(parsed.features):
             raise BadInput(f"{name}: {problem}")
         return parsed
 
@@ -111,10 +111,10 @@ class FeatureList(BaseModel):
         return self.model_copy(update={"features": list(features)})
 
     def planned_from(self, blob: str, spec: Spec) -> Self:
-        return self.model_copy(update={"planned_spec": blob, "planned_sections": spec.gists})
+        return self.model_copy(update={"planned_spec": blob, "planned_sections": spec.section_hashes})
 
 
-def flaw(features: Sequence[Feature]) -> str | None:
+def find_list_problem(features: Sequence[Feature]) -> str | None:
     """Describe a duplicate id, an unknown dependency or a cycle among these features, if there is one."""
     seen: set[str] = set()
     for feature in features:

@@ -10,7 +10,9 @@ from repository.snapshot import Snapshot
 from repository.text import few
 
 
-def filter_faults(tip: Snapshot, merged: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[str]:
+def filter_violations(
+    tip: Snapshot, merged: Snapshot, changes: Mapping[str, TreeEntry | None]
+) -> Iterator[str]:
     """Describe each file that would land unfiltered. The tip's rules count, as the change may remove one."""
     git = tip.git
     written = [path for path, entry in changes.items() if entry and entry.is_file]

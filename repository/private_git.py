@@ -11,7 +11,7 @@ from pathlib import Path
 from repository.errors import InfrastructureError
 from repository.git import Git, decode
 
-LITTER = ("__pycache__", ".pytest_cache", ".venv", "node_modules")
+ALWAYS_IGNORED = ("__pycache__", ".pytest_cache", ".venv", "node_modules")
 """These are never committed unless they are tracked already, even if the project does not ignore them."""
 
 
@@ -19,7 +19,7 @@ def make_git_folder(folder: Path, commit: str) -> None:
     for name in ("info", "refs", "objects/info"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     (folder / "HEAD").write_text(commit + "\n")
-    (folder / "info/exclude").write_text("\n".join(LITTER) + "\n")
+    (folder / "info/exclude").write_text("\n".join(ALWAYS_IGNORED) + "\n")
     (folder / "config").write_text(
         "[core]\nrepositoryformatversion = 1\nexcludesFile = /dev/null\nattributesFile = /dev/null\n"
         f"[extensions]\nobjectformat = {hash_name(commit)}\n[include]\npath = conversion\n"
@@ -60,7 +60,7 @@ class PrivateGit:
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         # "./" keeps a leading colon from being read as pathspec magic.
-        request = joined(f"./{path}" for path in paths)
+        request = nul_terminated(f"./{path}" for path in paths)
         done = self._git.attempt("check-ignore", "--no-index", "-z", "--stdin", input=request, env=self._env)
         if done.returncode > 1:
             raise InfrastructureError(f"git check-ignore failed: {decode(done.stderr).strip()}")
@@ -77,5 +77,5 @@ def hash_name(commit: str) -> str:
     return "sha256" if len(commit) == 64 else "sha1"
 
 
-def joined(paths: Iterable[str]) -> bytes:
+def nul_terminated(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(path + "\0" for path in paths))

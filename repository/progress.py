@@ -16,7 +16,7 @@ from repository.text import line, plain
 
 EntryKind = Literal["landed", "failed", "asked", "reopened", "proved", "planned", "steered", "merged"]
 ENTRY = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ) (\S+) (\w+): (.*)((?:\n(?: .*)?$)*)", re.MULTILINE)
-FIGURES = "    = "
+STATS_PREFIX = "    = "
 
 
 class SessionStats(BaseModel):
@@ -59,7 +59,7 @@ class ProgressEntry(BaseModel):
             indent = "     " if row.startswith("=") else "    "
             lines.append(f"{indent}{row}".rstrip())
         if self.figures:
-            lines.append(FIGURES + self.figures.model_dump_json(exclude_defaults=True))
+            lines.append(STATS_PREFIX + self.figures.model_dump_json(exclude_defaults=True))
         return "\n".join(lines) + "\n\n"
 
 
@@ -69,7 +69,7 @@ def read_progress(progress: str, feature: str | None = None) -> Iterator[Progres
         if not (found := ENTRY.match(progress, start.start())) or feature not in (None, found[2]):
             continue
         at, id, what, title, body = found.groups()
-        words, _, stats_json = body.partition(f"\n{FIGURES}")
+        words, _, stats_json = body.partition(f"\n{STATS_PREFIX}")
         text = "\n".join(row.removeprefix("    ") for row in words.split("\n")).strip()
         try:
             stats = SessionStats.model_validate_json(stats_json.partition("\n")[0]) if stats_json else None

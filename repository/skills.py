@@ -24,16 +24,16 @@ class Skill(NamedTuple):
 
 def read_skills(snapshot: Snapshot, paths: list[str]) -> list[Skill]:
     contents = snapshot.git.blobs(snapshot.files[path].id for path in paths)
-    return [parse(path, decode(content or b"")) for path, content in zip(paths, contents, strict=True)]
+    return [parse_skill(path, decode(content or b"")) for path, content in zip(paths, contents, strict=True)]
 
 
-def skill_faults(merged: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[str]:
+def skill_violations(merged: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[str]:
     for skill in read_skills(merged, [path for path in changes if changes[path] and SKILL.match(path)]):
         if skill.flaw:
             yield f"{skill.path} is not in the Agent Skills format: {skill.flaw}. Mend that."
 
 
-def parse(path: str, text: str) -> Skill:
+def parse_skill(path: str, text: str) -> Skill:
     import yaml
 
     if not (found := FRONT_MATTER.match(text[:FRONT_CHARACTERS])):

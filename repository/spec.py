@@ -34,7 +34,7 @@ def key(title: str) -> str:
     return " ".join(unicodedata.normalize("NFC", title).casefold().split()).lstrip("# ")
 
 
-def gist(text: str) -> str:
+def text_hash(text: str) -> str:
     """Return a short hash that line endings, wrapping and blank lines don't change."""
     return hashlib.sha256(" ".join(unicodedata.normalize("NFC", text).split()).encode()).hexdigest()[:12]
 
@@ -76,10 +76,10 @@ class Spec:
         return "\n".join(self._rows[: self.sections[0].line - 1] if self.sections else self._rows).strip()
 
     @cached_property
-    def gists(self) -> dict[str, str]:
+    def section_hashes(self) -> dict[str, str]:
         """A hash of what the opening says, and of what each heading has under it."""
         parts = {same[0].title: " ".join(section.body for section in same) for same in self._by_key.values()}
-        return {title: gist(text) for title, text in {OPENING: self.opening, **parts}.items()}
+        return {title: text_hash(text) for title, text in {OPENING: self.opening, **parts}.items()}
 
     def context(self, covered: Iterable[str | None]) -> str:
         """Return the text that no feature comes from: the opening, and the sections that are not covered."""

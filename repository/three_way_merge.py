@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from repository.documents import ModelT
-from repository.features import Feature, FeatureList, flaw, next_id
+from repository.features import Feature, FeatureList, find_list_problem, next_id
 from repository.git import Git, TreeEntry
 from repository.snapshot import Snapshot
 
@@ -48,7 +48,7 @@ def merge_lists(old: FeatureList, person: FeatureList, work: FeatureList) -> Fea
         elif id not in before:
             merged[id] = theirs.get(id) or ours[id]
     features = [f.but(depends_on=[id for id in f.depends_on if id in merged]) for f in merged.values()]
-    if flaw(features):
+    if find_list_problem(features):
         # Each side added half of a cycle.
         needs = {id: [each for each in theirs[id].depends_on if each in merged] for id in theirs}
         features = [f.but(depends_on=needs.get(f.id, f.depends_on)) for f in features]

@@ -20,7 +20,14 @@ from repository.attributes import is_attributes_file
 from repository.errors import InfrastructureError
 from repository.exclusions import GENERATED_MARKERS, Exclusion, generated
 from repository.git import Git, TreeEntry
-from repository.private_git import LITTER, PrivateGit, conversion_settings, hash_name, joined, make_git_folder
+from repository.private_git import (
+    ALWAYS_IGNORED,
+    PrivateGit,
+    conversion_settings,
+    hash_name,
+    make_git_folder,
+    nul_terminated,
+)
 from sandbox import files
 
 MAX_IGNORED_FILES = 10_000
@@ -249,9 +256,9 @@ class _TreeBuilder:
         rows = [f"{' '.join(self._tracked[path])}\t{path}" for path in edited]
         rows += [f"0 {self._tracked[path].id}\t{path}" for path in deleted]
         if rows:
-            self._git.run("update-index", "-z", "--index-info", input=joined(rows), env=self._env)
+            self._git.run("update-index", "-z", "--index-info", input=nul_terminated(rows), env=self._env)
         if edited or new:
-            request = joined(edited + new)
+            request = nul_terminated(edited + new)
             self._git.run("update-index", "--add", "--replace", "-z", "--stdin", input=request, env=self._env)
         return self._git.run("write-tree", env=self._env).decode().strip()
 
@@ -296,7 +303,7 @@ class _TreeBuilder:
         return True
 
     def _attributes(self, paths: Iterable[str], *arguments: str) -> bytes:
-        return self._git.run(*attributes.CHECK, *arguments, input=joined(paths))
+        return self._git.run(*attributes.CHECK, *arguments, input=nul_terminated(paths))
 
     def _base_filters(self, paths: Iterable[str]) -> dict[str, str]:
         return attributes.values(self._attributes(paths, "--cached", "filter"), "filter")
@@ -355,7 +362,7 @@ def _files_below(root: str, paths: list[str]) -> Iterator[str]:
 
 
 def _is_never_added(path: str) -> bool:
-    return path.rpartition("/")[2] in LITTER or RESERVED_NAME.search(path) is not None
+    return path.rpartition("/")[2] in ALWAYS_IGNORED or RESERVED_NAME.search(path) is not None
 
 
 def _may_be_added(root: str, path: str) -> bool:

@@ -28,7 +28,7 @@ from repository.threads import blocking
 from sandbox import files
 from sandbox.checkout import Checkout
 from sandbox.guest_sandbox import SETUP_SCRIPTS, GuestSandbox
-from sandbox.slots import RepositoryCache, delete_folder, lock
+from sandbox.workdirs import RepositoryCache, delete_folder, lock
 
 MAX_PER_REPOSITORY = 3
 INSTALLED = (".venv", "venv", "node_modules")

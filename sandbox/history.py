@@ -14,7 +14,7 @@ from repository.git import Git, quoted
 from repository.private_git import PrivateGit, make_git_folder
 from repository.refs import REWRITTEN
 from sandbox import files
-from sandbox.slots import RepositoryCache, delete_folder, lock_exists, note
+from sandbox.workdirs import RepositoryCache, delete_folder, lock_exists, read_text_or_none
 
 MAX_DEPTH = 10_000
 RECENT_COMMITS = 20
@@ -37,7 +37,7 @@ class HistoryCopy:
         self._folder = Path()
         self._folder_lock: IO[bytes] | None = None
         self._opened: list[str] = []
-        self._rewritten = note(git.state / REWRITTEN)
+        self._rewritten = read_text_or_none(git.state / REWRITTEN)
         self.shallow: frozenset[str] = frozenset()
 
     @property
@@ -62,7 +62,7 @@ class HistoryCopy:
     def add(self, commit: str) -> None:
         """Copy a commit and its history. If the branch was rewritten, the earlier copies are dropped."""
         with self._lock:
-            if (rewritten := note(self._git.state / REWRITTEN)) != self._rewritten:
+            if (rewritten := read_text_or_none(self._git.state / REWRITTEN)) != self._rewritten:
                 self._rewritten, self._opened, self.shallow = rewritten, [], frozenset()
                 files.empty(self.objects / "pack")
             if commit not in self._opened:

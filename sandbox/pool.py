@@ -14,6 +14,7 @@ from repository.git import Git
 from repository.threads import blocking, finish
 from sandbox import files
 from sandbox.backends.base import CONFINED_PATHS, FRESH_CLONE_PATHS
+from sandbox.backends.selection import choose_backend
 from sandbox.backends.toolchains import Toolchains
 from sandbox.checkout import Checkout
 from sandbox.connection import GuestConnection
@@ -21,11 +22,10 @@ from sandbox.environments import CachedEnvironment, EnvironmentCache, capture_de
 from sandbox.guest_sandbox import GuestSandbox
 from sandbox.history import HistoryCopy
 from sandbox.indexes import PackageIndexes
-from sandbox.launcher import choose
 from sandbox.network import NetworkPolicy, Proxy
 from sandbox.options import SandboxOptions
 from sandbox.protocol import Sandbox
-from sandbox.slots import RepositoryCache, Workdir
+from sandbox.workdirs import RepositoryCache, Workdir
 
 VARIABLES = {
     "CI": "true",
@@ -62,7 +62,7 @@ class SandboxPool:
         """Raises `BadInput`, with what to install, if nothing can confine."""
         self._git, self._options, self._setup_seconds = git, options, setup_seconds
         self._cache = RepositoryCache(git.common)
-        self.backend, self._backend = choose(git, self._cache.root, options)
+        self.backend, self._backend = choose_backend(git, self._cache.root, options)
         self._history = HistoryCopy(git, self._cache)
         self._environments = EnvironmentCache(git, self._cache, options.cache_gb * 2**30)
         self._mounts = [os.path.abspath(os.path.expanduser(path)) for path in options.mounts]

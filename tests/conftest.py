@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.model_server import ModelServer
 from tests.toy import feature
 from tests.world import World

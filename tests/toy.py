@@ -3,7 +3,7 @@
 Feature F00n makes `app/f00n` hold the number n.
 """
 
-from gate.presets import PRESETS
+from gate.runners.registry import PRESETS
 from tests.model_server import call, say
 from tests.model_server.answers import Answer
 

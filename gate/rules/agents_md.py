@@ -17,10 +17,12 @@ LINK = re.compile(r"\]\((?![a-z]+:|#)<?([^)#\s>]+)")
 
 class AgentsMdShortAndLinked(DiffRule):
     def inspect(self, diff: MergedDiff) -> Iterator[str]:
-        return map_faults(diff.tip, diff.merged, diff.changes)
+        return agents_md_problems(diff.tip, diff.merged, diff.changes)
 
 
-def map_faults(tip: Snapshot, merged: Snapshot, changes: Mapping[str, TreeEntry | None]) -> Iterator[str]:
+def agents_md_problems(
+    tip: Snapshot, merged: Snapshot, changes: Mapping[str, TreeEntry | None]
+) -> Iterator[str]:
     """What these changes make worse. A file that was already too long, or had dead links, may stay so."""
     if MAP not in changes and all(changes.values()):
         return

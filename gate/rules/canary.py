@@ -34,7 +34,7 @@ class CanaryFails(SandboxRule[dict[str, bool]]):
 
 async def catches_canary(sandbox: GateSandbox, runner: Runner) -> bool:
     for _ in range(TRIES):
-        caught, run = await run_canary(sandbox.box, runner, sandbox.left)
+        caught, run = await run_canary(sandbox.box, runner, sandbox.seconds_left)
         if run.status is None:
             raise OutOfTime(f"the canary of {runner.pattern}", run.output)
         if caught:

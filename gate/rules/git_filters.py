@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from gate.rules.rule import DiffRule, MergedDiff
-from repository.filters import filter_faults
+from repository.filters import filter_violations
 
 
 class GitFiltersRespected(DiffRule):
     def inspect(self, diff: MergedDiff) -> Iterable[str]:
-        return filter_faults(diff.tip, diff.merged, diff.changes)
+        return filter_violations(diff.tip, diff.merged, diff.changes)

@@ -93,7 +93,7 @@ class OldTestsStillPass(ComparisonRule):
                     failures.outputs.append(output)
             if suite and (command := checks.suite):
                 failures.suite, output = await _failing_twice(
-                    lambda: run_suite(sandbox.box, command, sandbox.left),
+                    lambda: run_suite(sandbox.box, command, sandbox.seconds_left),
                     partial(_failed_in_suite, diff, suite),
                 )
                 failures.outputs.append(output)

@@ -73,8 +73,8 @@ class Rules:
 
     async def run(self, sandbox: GateSandbox, plan: GatePlan) -> Evidence:
         """Set the sandbox up, and let each rule observe it."""
-        evidence = Evidence(unready=await sandbox.prepare())
-        if evidence.unready is not None:
+        evidence = Evidence(setup_error=await sandbox.prepare())
+        if evidence.setup_error is not None:
             return evidence
         try:
             for rule in self._planned(plan):
@@ -85,14 +85,14 @@ class Rules:
                 f"budget.gate_seconds ({sandbox.seconds:g}). Find what hangs, or raise that setting."
             )
             evidence.timeout = Violation(text=text, output=error.output, cause=Cause.TIMEOUT)
-        evidence.seconds = sandbox.seconds - sandbox.left
+        evidence.seconds = sandbox.seconds - sandbox.seconds_left
         return evidence
 
     def judge(self, plan: GatePlan, evidence: Evidence) -> list[Violation]:
         """What is wrong, as a pure function of what was planned and what was observed."""
-        if evidence.unready is not None:
+        if evidence.setup_error is not None:
             text = "A clean checkout could not be set up. Only committed files exist there: mend `init.sh`."
-            return [Violation(text=text, output=evidence.unready, cause=Cause.SETUP)]
+            return [Violation(text=text, output=evidence.setup_error, cause=Cause.SETUP)]
         if evidence.timeout:
             return [evidence.timeout]
         return [
@@ -105,7 +105,7 @@ class Rules:
         return [rule for rule in self.in_sandbox if rule.about_tests or not plan.tests_only]
 
 
-def new_lines(
+def file_problems(
     tip: Snapshot, checks: Checks, changes: Mapping[str, TreeEntry | None], secrets: Secrets
 ) -> Iterator[str]:
     """The problems in the text of added and edited files, for changes that are no submission."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from gate.rules.rule import DiffRule, MergedDiff
-from repository.skills import skill_faults
+from repository.skills import skill_violations
 
 
 class SkillsValid(DiffRule):
     def inspect(self, diff: MergedDiff) -> Iterable[str]:
-        return skill_faults(diff.merged, diff.changes)
+        return skill_violations(diff.merged, diff.changes)

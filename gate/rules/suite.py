@@ -20,7 +20,7 @@ class SuiteStillPasses(SandboxRule[TestRun | None]):
         command = sandbox.checks.suite
         if plan.suite is None or not command:
             return None
-        evidence.suite = merged = last = await run_suite(sandbox.box, command, sandbox.left)
+        evidence.suite = merged = last = await run_suite(sandbox.box, command, sandbox.seconds_left)
         # New failures are tried again too. A flake that was taken for a failing test would guard nothing.
         new_failures = set(merged.with_status("failed")).difference(plan.known_failures)
         wanted = sorted(new_failures.union(plan.suite))
@@ -29,7 +29,7 @@ class SuiteStillPasses(SandboxRule[TestRun | None]):
             if last.status is None or not lost:
                 break
             with sandbox.extra_time():
-                last = await run_suite(sandbox.box, command, sandbox.left)
+                last = await run_suite(sandbox.box, command, sandbox.seconds_left)
             recovered = [test for test in lost if last.tests.get(test) == "passed"]
             merged.tests.update(dict.fromkeys(recovered, "passed"))
             evidence.flakes += recovered

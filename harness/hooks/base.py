@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.journal import Turn
-from harness.messages import Call, Reply
+from harness.messages import Reply, ToolCall
 from harness.tools.tool import ToolOutput
 
 
@@ -24,10 +24,10 @@ class HookResult:
 class Hook:
     """A hook returns None to allow something. It keeps its state in `turn.memo`, which survives a crash."""
 
-    async def before(self, turn: Turn, call: Call) -> HookResult | None:
+    async def before(self, turn: Turn, call: ToolCall) -> HookResult | None:
         return None
 
-    async def after(self, turn: Turn, call: Call, output: ToolOutput) -> HookResult | None:
+    async def after(self, turn: Turn, call: ToolCall, output: ToolOutput) -> HookResult | None:
         return None
 
     async def stop(self, turn: Turn, reply: Reply) -> HookResult | None:

@@ -14,7 +14,7 @@ from typing import Any
 from harness.condense import condense_output
 from harness.hooks.base import Hook, HookResult
 from harness.journal import Turn
-from harness.messages import Call, Reply
+from harness.messages import Reply, ToolCall
 from harness.options import HookOptions, PermissionRule
 from harness.tools.tool import NOT_RUN, ToolOutput
 from sandbox.protocol import Sandbox
@@ -53,7 +53,7 @@ class RuleHook(Hook):
         self.root = root
         self.wildcard_tools = wildcard_tools
 
-    async def before(self, turn: Turn, call: Call) -> HookResult | None:
+    async def before(self, turn: Turn, call: ToolCall) -> HookResult | None:
         rules = [rule for rule in self.rules if applies_to(rule.tools, call.name, self.wildcard_tools)]
         if not rules:
             return None
@@ -64,7 +64,7 @@ class RuleHook(Hook):
                 return HookResult("block", f"{denial} {rule.reason or 'Do without it, or call give_up.'}")
         return None
 
-    def _subjects(self, call: Call) -> list[str]:
+    def _subjects(self, call: ToolCall) -> list[str]:
         """The texts that rules are matched against: each command of a script, or a tool's path."""
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
         if call.name == "bash":
@@ -84,12 +84,12 @@ class CommandHook(Hook):
         self._starts: deque[float] = deque(maxlen=options.per_minute)
         self._busy = asyncio.Lock()
 
-    async def before(self, turn: Turn, call: Call) -> HookResult | None:
+    async def before(self, turn: Turn, call: ToolCall) -> HookResult | None:
         if self.options.on != "before" or not applies_to(self.options.tools, call.name, self.wildcard_tools):
             return None
         return await self._run(turn, tool=call.name, arguments=call.arguments)
 
-    async def after(self, turn: Turn, call: Call, output: ToolOutput) -> HookResult | None:
+    async def after(self, turn: Turn, call: ToolCall, output: ToolOutput) -> HookResult | None:
         ran = output is not NOT_RUN
         if (
             self.options.on != "after"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from harness.hooks.base import Hook, HookResult
 from harness.journal import Turn
-from harness.messages import Call
+from harness.messages import ToolCall
 from harness.tools.tool import ToolOutput
 from sandbox.protocol import Sandbox
 
@@ -52,7 +52,7 @@ class LoopDetector(Hook):
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
 
-    async def after(self, turn: Turn, call: Call, output: ToolOutput) -> HookResult | None:
+    async def after(self, turn: Turn, call: ToolCall, output: ToolOutput) -> HookResult | None:
         call_hash = fingerprint(call.name + json.dumps(call.arguments, sort_keys=True))
         error_hash = fingerprint(INCIDENTAL.sub("", output.text))
         output_hash = error_hash if output.error else fingerprint(output.text)
@@ -64,7 +64,7 @@ class LoopDetector(Hook):
             return await self._check_failure(turn, call, output, call_hash, failure) or stale
         return stale
 
-    def _check_progress(self, turn: Turn, call: Call, step_hash: str) -> HookResult | None:
+    def _check_progress(self, turn: Turn, call: ToolCall, step_hash: str) -> HookResult | None:
         """Object if, for many steps, every call and its output have been seen before."""
         if turn.count(step_hash) == 1:
             turn.memo["last news"] = turn.steps
@@ -72,7 +72,7 @@ class LoopDetector(Hook):
         return STALE_STEPS.check(steps, f"{steps} steps brought nothing new. The last was {call.describe()}.")
 
     async def _check_failure(
-        self, turn: Turn, call: Call, output: ToolOutput, call_hash: str, failure: str
+        self, turn: Turn, call: ToolCall, output: ToolOutput, call_hash: str, failure: str
     ) -> HookResult | None:
         """Object if this failure keeps coming back, with no edit or with edits to the same file."""
         times = turn.count(f"failed {failure}")

@@ -5,7 +5,7 @@ import re
 from harness.budget import SessionBudget
 from harness.hooks.base import Hook, HookResult
 from harness.journal import Turn
-from harness.messages import Call, Reply
+from harness.messages import Reply, ToolCall
 from harness.tools.tool import ToolOutput
 
 NEAR_LIMIT = 0.8
@@ -23,7 +23,7 @@ class Reminders(Hook):
     def __init__(self, budget: SessionBudget) -> None:
         self.budget = budget
 
-    async def after(self, turn: Turn, call: Call, output: ToolOutput) -> HookResult | None:
+    async def after(self, turn: Turn, call: ToolCall, output: ToolOutput) -> HookResult | None:
         if turn.memo.get("useless"):
             turn.memo["useless"] = 0
         for limit, share in self.budget.shares(turn.steps).items():

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from harness.messages import Call, Conversation, Image, Json, Prompt, ToolResult, ToolSpec
+from harness.messages import Conversation, Image, Json, Prompt, ToolCall, ToolResult, ToolSpec
 from harness.providers.base import ModelProfile
 
 NO_REPLY = "(no reply)"
@@ -60,10 +60,10 @@ def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.base64}"
 
 
-def parse_call(id: str, name: str, text: str) -> Call:
+def parse_call(id: str, name: str, text: str) -> ToolCall:
     """Arguments that are not a JSON object stay as text, so that the model can be told of its mistake."""
     try:
         arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
     except ValueError:
         arguments = None
-    return Call(id=id, name=name, arguments=arguments if isinstance(arguments, dict) else text)
+    return ToolCall(id=id, name=name, arguments=arguments if isinstance(arguments, dict) else text)

@@ -31,8 +31,8 @@ class ProviderModel:
         self.window = window
         self.restart_tokens = pricing.restart_tokens(window)
         self.fallback = fallback
-        self.client = provider
-        self.tariff = pricing
+        self.provider = provider
+        self.pricing = pricing
         self._id = name.partition(":")[2]
         self._profile = provider.profile(self._id, window)
         self._flex = flex and self._profile.flex and pricing.has_flex
@@ -75,12 +75,12 @@ class ProviderModel:
         progress = StreamProgress()
         try:
             # Both of these may take seconds, so they come before the check of the budget.
-            await self.client.client()
+            await self.provider.client()
             await self._cache_warmer.wait_for_first(request.conversation, progress.started)
             if not control.within_budget():
                 return RequestFailure(kind="budget", message="The budget allows no further request.")
             requested_at = time.time()
-            reply = await self.client.request(request, progress)
+            reply = await self.provider.request(request, progress)
         except ProviderError as failure:
             started = progress.started.is_set()
             self._health.has_answered |= started or failure.kind != "unreachable"
@@ -103,7 +103,7 @@ class ProviderModel:
         return reply
 
     def _cost(self, progress: StreamProgress) -> float:
-        return self.tariff.cost(
+        return self.pricing.cost(
             progress.usage, hour_writes=progress.hour_cache_writes, tier=progress.service_tier
         )
 
@@ -115,7 +115,7 @@ class ProviderModel:
             )
 
     def _explain(self, failure: ProviderError) -> str:
-        endpoint, text = self.client.endpoint, failure.message
+        endpoint, text = self.provider.endpoint, failure.message
         # A server may quote the key back, or send control characters.
         if len(endpoint.key) > 3:
             text = text.replace(endpoint.key, "[key]")

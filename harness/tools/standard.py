@@ -5,7 +5,7 @@ import re
 from pydantic import Field
 
 from harness.condense import condense_output, strip_terminal_codes
-from harness.options import LONGEST_COMMAND, Limits
+from harness.options import LONGEST_COMMAND, SessionLimits
 from harness.tools.files import FileTools
 from harness.tools.tool import Arguments, Tool, ToolError, ToolOutput
 from sandbox.protocol import CommandResult, Sandbox
@@ -45,7 +45,7 @@ def command_output(result: CommandResult, *, condense: bool = True, timeout_advi
     return ToolOutput("\n".join(lines), error=not result.ok)
 
 
-def standard_tools(sandbox: Sandbox, limits: Limits) -> list[Tool]:
+def standard_tools(sandbox: Sandbox, limits: SessionLimits) -> list[Tool]:
     default, longest = limits.command_seconds, limits.command_seconds * LONGEST_COMMAND
 
     async def bash(arguments: BashArguments) -> ToolOutput:

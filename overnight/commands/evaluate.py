@@ -62,12 +62,12 @@ def evaluate(
     if not folder.is_dir():
         raise BadInput(f"There is no folder {folder}.")
     from overnight.evaluation.arms import parse_axes
-    from overnight.evaluation.evaluate import Request, evaluate
+    from overnight.evaluation.evaluate import EvalRequest, evaluate
+    from overnight.evaluation.report import describe
     from overnight.evaluation.task import find_tasks
-    from overnight.evaluation.wording import describe
     from overnight.reports.live import warn
 
-    request = Request(
+    request = EvalRequest(
         tasks=find_tasks(tasks or [], folder),
         axes=parse_axes(vary or []),
         plain=bool(vary) if plain is None else plain,

@@ -96,7 +96,7 @@ def replan(
     """
     from initializer.rounds import PlanningFailure
     from overnight.reports.live import Live
-    from overnight.spec_source import Edit, find_edits, read_spec_file, refuse_secrets, single_edit
+    from overnight.spec_source import SpecEdit, find_edits, read_spec_file, refuse_secrets, single_edit
     from overnight.steer.replanning import apply, forget, propose, with_spec
     from overnight.wiring import known_secrets, open_branch
     from overnight.workspace import Workspace
@@ -106,7 +106,7 @@ def replan(
     if spec and not spec.exists() and (folder / spec).exists():
         spec = folder / spec
     edit = (
-        Edit(spec.resolve(), read_spec_file(spec))
+        SpecEdit(spec.resolve(), read_spec_file(spec))
         if spec
         else single_edit(workspace, find_edits(workspace, tip))
     )
@@ -114,7 +114,7 @@ def replan(
     if edit:
         refuse_secrets(secrets, edit.text, edit.path)
     seed = with_spec(tip, edit)
-    if seed.spec.gists == tip.spec.gists == tip.listed.planned_sections:
+    if seed.spec.section_hashes == tip.spec.section_hashes == tip.listed.planned_sections:
         print(f"The list is up to date with the spec, {tip.layout.spec} on {workspace.branch}.")
         return
     secrets.refuse(f"{tip.layout.spec} on {workspace.branch}", seed.text(tip.layout.spec))

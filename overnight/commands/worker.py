@@ -28,7 +28,7 @@ def worker(
     from overnight.wiring import need_temporal
 
     need_temporal()
-    from overnight.remote.worker import work
+    from overnight.remote.worker import run_worker
 
     flags = {"temporal": temporal, "jobs": jobs, "model": model, "base_url": base_url, "sandbox": sandbox}
-    run_async(work(flags, remote or [], lambda text: print(text, flush=True)))
+    run_async(run_worker(flags, remote or [], lambda text: print(text, flush=True)))

@@ -18,7 +18,7 @@ from overnight.scheduler.scheduler import Scope
 from overnight.workspace import Workspace
 from repository.errors import BadInput
 from repository.threads import in_thread
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 
 HERE = Path(__file__).parent
 

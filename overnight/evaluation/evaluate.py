@@ -157,7 +157,7 @@ class TrialRunner:
 
 
 @dataclass(frozen=True)
-class Request:
+class EvalRequest:
     """The arguments of `overnight eval`."""
 
     tasks: Sequence[EvalTask]
@@ -172,7 +172,7 @@ class Request:
     predicted: Sequence[str]
 
 
-async def evaluate(request: Request, announce: Callable[[str], None]) -> EvalResult:
+async def evaluate(request: EvalRequest, announce: Callable[[str], None]) -> EvalResult:
     store, settings = ResultsFolder(request.out), load(None, request.flags)
     hidden = await in_thread(folders_to_hide, request.tasks, store.folder)
     flags = {**request.flags, **TRIAL_FLAGS, "hide": [*settings.hide, *hidden]}
@@ -195,7 +195,7 @@ async def evaluate(request: Request, announce: Callable[[str], None]) -> EvalRes
     return result
 
 
-def _read_earlier(request: Request, store: ResultsFolder) -> EvalResult | None:
+def _read_earlier(request: EvalRequest, store: ResultsFolder) -> EvalResult | None:
     """Read the result to compare with. One that allows no comparison is refused before any trial runs."""
     if not (path := request.against):
         if request.predicted:

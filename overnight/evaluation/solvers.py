@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from harness.agent import Agent
-from harness.options import Limits
+from harness.options import SessionLimits
 from harness.templates import prompts_beside
 from initializer.rounds import PlanningFailure
 from overnight.bootstrap import bootstrap
@@ -160,7 +160,7 @@ async def _converse(trial: Trial, agent: Agent) -> str:
     return KEPT_ASKING
 
 
-def _plain_limits(budget: Budget) -> Limits:
+def _plain_limits(budget: Budget) -> SessionLimits:
     """Return the conversation's limits. As in the other arms, only the trial's budget limits its money."""
     return budget.session.model_copy(
         update={

@@ -42,7 +42,7 @@ MAX_IDLE_PAUSES = 3
 
 
 @asynccontextmanager
-async def open_dispatch(
+async def open_remote_executor(
     gate: Gate, agents: AgentFactory, settings: Settings, notice: Callable[[str], None]
 ) -> AsyncIterator[Executor]:
     client = await connect(str(settings.temporal))

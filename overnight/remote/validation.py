@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from coding_agent.checkpoint import all_exist
 from coding_agent.job import Job, Outcome, OutcomeKind, Work
 from coding_agent.options import SessionOptions
-from harness.messages import Call
+from harness.messages import ToolCall
 from harness.trace import Event
 from overnight.settings import Settings, load
 from repository.errors import InfrastructureError
@@ -149,7 +149,7 @@ def sanitize_event(event: Event, job: Job, redact: Redact) -> Event:
         arguments = _bound(event.call.arguments, clean, clamp_numbers=False)
         if len(str(arguments)) > 2 * MAX_EVENT_CHARACTERS:
             arguments = clip(str(arguments), MAX_EVENT_CHARACTERS)
-        safe.call = Call(id=line(event.call.id), name=line(event.call.name), arguments=arguments)
+        safe.call = ToolCall(id=line(event.call.id), name=line(event.call.name), arguments=arguments)
     return safe
 
 

@@ -54,8 +54,8 @@ from repository.secrets import Secrets
 from repository.text import line
 from repository.threads import finish, in_thread
 from sandbox import files
-from sandbox.launcher import choose
-from sandbox.slots import IDLE_DAYS, lock
+from sandbox.backends.selection import choose_backend
+from sandbox.workdirs import IDLE_DAYS, lock
 
 HEARTBEAT_SECONDS = 1
 LEASE_WAIT_SECONDS = 120
@@ -66,7 +66,7 @@ NEWEST_REF = "refs/heads/newest"
 REPOSITORY_GLOB = "[0-9a-f]" * 16
 
 
-async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[str], None]) -> None:
+async def run_worker(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[str], None]) -> None:
     """Serve jobs until cancelled. A missing key or sandbox is reported at once, and not at the first job."""
     settings = load(None, flags)
     if not settings.temporal:
@@ -78,7 +78,7 @@ async def work(flags: Mapping[str, Any], remotes: Sequence[str], say: Callable[[
     # Git runs in the worker's copies, where a relative path would lead elsewhere.
     cache = WorkerCache(flags, [os.path.abspath(name) if os.path.exists(name) else name for name in remotes])
     try:
-        sandbox, _ = choose(Git(cache.folder, cache.folder), cache.folder, settings)
+        sandbox, _ = choose_backend(Git(cache.folder, cache.folder), cache.folder, settings)
         worker = Worker(
             await connect(settings.temporal),
             task_queue=WORKER_QUEUE,

@@ -16,7 +16,7 @@ from overnight.summary import Item, Summary
 from overnight.workspace import Workspace
 from repository.errors import BadInput
 from repository.features import Feature, FeatureList
-from repository.progress import FIGURES, ProgressEntry, read_progress
+from repository.progress import STATS_PREFIX, ProgressEntry, read_progress
 from repository.snapshot import Snapshot
 from repository.text import few
 
@@ -126,7 +126,7 @@ class ReportData:
         path = self.tip.layout.progress
         text = self.tip.text(path)
         entries = sorted(read_progress(text), key=lambda entry: entry.at)
-        lost = text.count(f"\n{FIGURES}") - sum(1 for entry in entries if entry.figures)
+        lost = text.count(f"\n{STATS_PREFIX}") - sum(1 for entry in entries if entry.figures)
         if lost > 0:
             self.problems.append(f"{path} is damaged, so the totals leave out {counted(lost, 'session')}.")
         return entries

@@ -15,7 +15,7 @@ from overnight.reports.data import FeatureStatus, ReportData, sessions_of, to_da
 from overnight.reports.live import describe_tool_call
 from overnight.reports.status import ActionItem, feature_action_items
 from overnight.reports.terminal import Screen
-from repository.change_record import ChangeHeading, read_sections
+from repository.change import ChangeHeading, read_sections
 from repository.features import Feature
 from repository.git import decode
 from repository.layout import CHANGES, PLANS

@@ -13,7 +13,7 @@ from coding_agent.session import run_session
 from gate.auditor import BranchAuditor
 from gate.baseline import Baseline
 from gate.checks import checks_of
-from gate.errors import MissingEvidence
+from gate.evidence import MissingEvidence
 from gate.gate import Gate
 from harness.agent_factory import AgentFactory
 from harness.budget import RunBudget
@@ -180,9 +180,9 @@ async def _open_executor(
         yield best_of(partial(run_session, gate=gate, agents=agents, options=settings))
         return
     need_temporal()
-    from overnight.remote.dispatch import open_dispatch
+    from overnight.remote.dispatch import open_remote_executor
 
-    async with open_dispatch(gate, agents, settings, reporter.notice) as execute:
+    async with open_remote_executor(gate, agents, settings, reporter.notice) as execute:
         yield best_of(execute)
 
 

@@ -8,8 +8,7 @@ from typing import Literal
 from coding_agent.job import Job, Outcome, Work
 from gate.passes import prove
 from gate.withdrawal import PREFIX as RETIRE
-from repository.change import Change, replacing
-from repository.change_record import ChangeHeading, write_sections
+from repository.change import Change, ChangeHeading, replacing, write_sections
 from repository.features import Feature
 from repository.git import TreeEntry
 from repository.layout import CHANGES, FOLDERS, PLANS

@@ -73,7 +73,7 @@ class MergeQueue:
         if result.base_broken:
             await self.auditor.reconcile(anew=True)
         if len(batch) == 1:
-            reason = [*result.faults, *result.unseen.values()][0].text
+            reason = [*result.violations, *result.did_not_fail.values()][0].text
             batch[0].result = Returned(self.branch.secrets.redact(reason))
         else:
             await self._land(batch[: len(batch) // 2])
@@ -109,7 +109,7 @@ class MergeQueue:
         merged = await Snapshot.load(tip.git, commit)
         as_built = await Snapshot.load(tip.git, batch[0].outcome.work.candidate)
         if merged.content != as_built.content and (violation := await hook_violation(self.gate, tip, commit)):
-            result.faults.append(violation)
+            result.violations.append(violation)
         return result
 
     def _fast_forward(

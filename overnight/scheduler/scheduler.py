@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from coding_agent.job import Executor, Job, Outcome, new_session
-from gate.errors import MissingEvidence
+from gate.evidence import MissingEvidence
 from harness.budget import RunBudget
 from overnight.exits import INTERNAL_ERROR, NEEDS_A_PERSON
 from overnight.format import counted, dollars

@@ -11,7 +11,7 @@ from initializer.revision import Revision
 from initializer.rounds import PlanningFailure
 from overnight.reports.live import Live
 from overnight.scheduler.commits import trailers, used_ids
-from overnight.spec_source import Edit, remember
+from overnight.spec_source import SpecEdit, remember
 from overnight.wiring import banner, open_branch, open_gate_and_agents, start_session
 from overnight.workspace import Workspace
 from repository.base_branch import find_rewrite
@@ -21,9 +21,9 @@ from repository.disk import save
 from repository.errors import BadInput
 from repository.features import Feature, FeatureList
 from repository.git import Git, TreeEntry
+from repository.merge_base_branch import rebuild
 from repository.progress import ProgressEntry, SessionStats
 from repository.proofs import proof_path
-from repository.rebuild import rebuild
 from repository.snapshot import Snapshot
 from repository.text import clip, line
 from repository.three_way_merge import merge_lists
@@ -60,7 +60,7 @@ def differences(before: FeatureList, after: FeatureList) -> list[tuple[str, Feat
     ]
 
 
-def with_spec(tip: Snapshot, edit: Edit | None) -> Snapshot:
+def with_spec(tip: Snapshot, edit: SpecEdit | None) -> Snapshot:
     """The project with the new spec, in a commit on no branch."""
     git, path = tip.git, tip.layout.spec
     if not edit:
@@ -116,7 +116,7 @@ def forget(git: Git) -> None:
 
 
 def apply(
-    workspace: Workspace, branch: Branch, start: Snapshot, proposal: Proposal, edit: Edit | None
+    workspace: Workspace, branch: Branch, start: Snapshot, proposal: Proposal, edit: SpecEdit | None
 ) -> None:
     git, path = workspace.git, start.layout.spec
 

@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from gate.checks import checks_of
-from gate.errors import MissingEvidence
+from gate.evidence import GatePlan, MissingEvidence, not_passed
 from gate.gate import setup_failure
-from gate.judge import GatePlan, not_passed
 from gate.released import excused, released_by_landing
 from gate.testing import TestRun
 from harness.condense import condense_output
@@ -95,7 +94,7 @@ class NightlySuite:
             if evidence.timeout:
                 raise MissingEvidence(evidence.timeout.text, evidence.timeout.output)
             if not evidence.suite:
-                raise setup_failure(snapshot, evidence.unready or "")
+                raise setup_failure(snapshot, evidence.setup_error or "")
             self._runs[snapshot.content] = evidence.suite
         return sorted(not_passed(tests, self._runs[snapshot.content]))
 

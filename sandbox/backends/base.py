@@ -13,7 +13,7 @@ from repository.errors import BadInput, InfrastructureError
 from repository.git import decode
 from sandbox.connection import GuestProcess
 from sandbox.guest import main as guest
-from sandbox.slots import WRITABLE
+from sandbox.workdirs import WRITABLE
 
 GUEST_FOLDER = Path(guest.__file__).parent
 """Importing the guest here compiles its bytecode, which it could not write from inside a sandbox."""

@@ -32,7 +32,7 @@ from sandbox.backends.base import (
 )
 from sandbox.connection import GuestProcess
 from sandbox.options import SandboxOptions
-from sandbox.slots import lock
+from sandbox.workdirs import lock
 
 T = TypeVar("T")
 LABEL = "overnight.slot"

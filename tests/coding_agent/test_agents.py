@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 from tests.model_server import call, say
 from tests.running import processes

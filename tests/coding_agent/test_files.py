@@ -5,7 +5,7 @@ import hashlib
 
 import pytest
 
-from gate.diff_rules import SANDBOX_PATH
+from gate.rules.sandbox_paths import SANDBOX_PATH
 from tests.existing import WORK, existing
 from tests.gate.test_hooks import install
 from tests.overnight.scheduler.test_queue import together

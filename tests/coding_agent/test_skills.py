@@ -5,7 +5,7 @@ import random
 import pytest
 
 from repository.git import decode
-from repository.skills import parse
+from repository.skills import parse_skill
 from tests.model_server import call
 from tests.toy import write
 
@@ -45,20 +45,20 @@ def test_the_gate_refuses_a_new_skill_that_breaks_the_format(world):
     ],
 )
 def test_a_skill_reads_the_same_however_it_was_saved(text):
-    assert parse(PATH, decode(text.encode())) == (PATH, "Adds a table. Use for café data.", "")
+    assert parse_skill(PATH, decode(text.encode())) == (PATH, "Adds a table. Use for café data.", "")
 
 
 @pytest.mark.parametrize("name", ["Add", "-add", "add-", "a--b", "a_b", "a" * 65])
 def test_names_are_held_to_the_specification(name):
-    assert "`name`" in parse(PATH.replace("add-table", name), SKILL.replace("add-table", name)).flaw
+    assert "`name`" in parse_skill(PATH.replace("add-table", name), SKILL.replace("add-table", name)).flaw
 
 
 def test_other_flaws_are_named_and_no_text_crashes_the_parser():
-    assert "`name`" in parse(PATH, SKILL.replace("add-table", "other")).flaw
-    assert "`description`" in parse(PATH, SKILL.replace("Adds", "x" * 1024)).flaw
-    assert "needs quotes" in parse(PATH, SKILL.replace("Use for", "Use for:")).flaw
+    assert "`name`" in parse_skill(PATH, SKILL.replace("add-table", "other")).flaw
+    assert "`description`" in parse_skill(PATH, SKILL.replace("Adds", "x" * 1024)).flaw
+    assert "needs quotes" in parse_skill(PATH, SKILL.replace("Use for", "Use for:")).flaw
     chance = random.Random(1)
     pieces = [*"\n\n []{}:'\"|>\0\x1b", "name: ", "description: ", "&a ", "*a", "!!x ", "\\Uffffffff", "? "]
     for _ in range(1000):
-        skill = parse(PATH, f"---\n{''.join(chance.choices(pieces, k=8))}\n---\n")
+        skill = parse_skill(PATH, f"---\n{''.join(chance.choices(pieces, k=8))}\n---\n")
         assert skill.flaw and skill.description.isprintable()

@@ -28,19 +28,19 @@ async def test_an_earlier_test_that_passes_when_tried_again_is_a_flake(tmp_path,
 
 async def test_a_new_check_gets_no_second_try(tmp_path):
     result = await examine(tmp_path, FakeSandbox(new=fails_once))
-    assert [(each.feature, each.cause) for each in result.faults] == [("new", Cause.FAILED)]
+    assert [(each.feature, each.cause) for each in result.violations] == [("new", Cause.FAILED)]
 
 
 @pytest.mark.parametrize(("on_base", "base_broken"), [("passed", False), ("failed", True)])
 async def test_a_regression_is_tried_three_times_alone_and_then_on_the_base(tmp_path, on_base, base_broken):
     candidate = FakeSandbox(a="failed")
     result = await examine(tmp_path, candidate, FakeSandbox(a=on_base))
-    assert [each.feature for each in result.faults] == ["a"]
+    assert [each.feature for each in result.violations] == ["a"]
     assert (candidate.runs["a"], result.base_broken) == (1 + 3, base_broken)
 
 
 async def test_a_check_that_passes_only_alone_is_blamed_on_the_candidate_unless_the_base_has_that(tmp_path):
-    [violation] = (await examine(tmp_path, FakeSandbox(a=passes_only_alone))).faults
+    [violation] = (await examine(tmp_path, FakeSandbox(a=passes_only_alone))).violations
     assert "It passes alone" in violation.text
     result = await examine(tmp_path, FakeSandbox(a=passes_only_alone), FakeSandbox(a=passes_only_alone))
     assert result.green
@@ -59,8 +59,8 @@ async def test_a_test_of_the_suite_is_required_only_if_it_passes_on_the_base_aga
 
 @pytest.mark.parametrize("broken", [{"lint": 1}, {"changed": ["README.md"]}])
 async def test_a_violation_that_the_base_has_too_costs_no_attempt(tmp_path, broken):
-    [own] = (await examine(tmp_path, FakeSandbox(**broken))).faults
-    [inherited] = (await examine(tmp_path, FakeSandbox(**broken), FakeSandbox(**broken))).faults
+    [own] = (await examine(tmp_path, FakeSandbox(**broken))).violations
+    [inherited] = (await examine(tmp_path, FakeSandbox(**broken), FakeSandbox(**broken))).violations
     assert own.costs_attempt and not inherited.costs_attempt
 
 
@@ -76,7 +76,7 @@ async def test_a_violation_that_the_base_has_too_costs_no_attempt(tmp_path, brok
 )
 async def test_missing_evidence_is_no_pass(tmp_path, behaviour, cause):
     result = await examine(tmp_path, FakeSandbox(**behaviour))
-    assert [each.cause for each in result.faults] == [cause]
+    assert [each.cause for each in result.violations] == [cause]
 
 
 async def test_a_timeout_that_the_base_has_too_stops_the_work(tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from repository.git import Git
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from sandbox.options import SandboxOptions
 from sandbox.pool import SandboxPool
 from tests.harness.rig import Rig

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from harness.agent_factory import SessionAgents
 from harness.budget import RunBudget, SessionBudget
 from harness.models import ModelOptions, Models
-from harness.options import Extensions, Limits
+from harness.options import Extensions, SessionLimits
 from harness.trace import Trace, read_trace
 from tests.model_server import bad_key, call, in_turn
 
@@ -57,7 +57,7 @@ class Rig:
         options = ModelOptions(model=PROVIDERS[provider], fallback_model=fallback, base_url=url)
         models = Models(options, token_cap=False)
         self.stack.push_async_callback(models.close)
-        self.budget = SessionBudget(Limits(**limits), run_budget or RunBudget(100, None))
+        self.budget = SessionBudget(SessionLimits(**limits), run_budget or RunBudget(100, None))
         agents = SessionAgents(models, Extensions(**extensions or {}), None, self.budget, self.trace)
         return await self.stack.enter_async_context(
             agents.agent(self.sandbox, system=system, briefing=briefing, tools=tools, journal=self.journal)

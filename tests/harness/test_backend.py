@@ -9,8 +9,8 @@ import pytest
 from harness.agent_factory import AgentFactory
 from harness.backend import BaseAgent, TurnResult
 from harness.budget import RunBudget
-from harness.messages import Call, Reply
-from harness.options import Extensions, Limits
+from harness.messages import Reply, ToolCall
+from harness.options import Extensions, SessionLimits
 from harness.redaction import Redaction
 from harness.tools.tool import Arguments, Tool
 from harness.trace import read_trace
@@ -56,7 +56,7 @@ def says(text):
 
 
 def calls(name, **arguments):
-    call = Call(id="1", name=name, arguments=arguments)
+    call = ToolCall(id="1", name=name, arguments=arguments)
     return Reply(model="list:one", stop="tools", calls=[call], cost_usd=1)
 
 
@@ -83,7 +83,7 @@ def factory(backend, tmp_path):
 
 
 async def take_turn(factory, journal=None, **limits):
-    agents = factory.for_session("session", "F001", Limits(**limits))
+    agents = factory.for_session("session", "F001", SessionLimits(**limits))
     tools = [Tool("peek", "Look.", Arguments, peek)]
     async with agents.agent(SANDBOX, system="", briefing=[], tools=tools, journal=journal) as agent:
         assert agent.model_name == factory.model_name() == "list:one"
@@ -130,7 +130,7 @@ async def test_a_closed_conversation_counts_for_the_session_but_not_again_for_th
 ):
     backend.replies += [calls("peek"), says("Done.")]
     await take_turn(factory, tmp_path / "review.jsonl")
-    resumed = factory.for_session("session", "F001", Limits())
+    resumed = factory.for_session("session", "F001", SessionLimits())
     resumed.count_spending(tmp_path / "review.jsonl")
     assert resumed.budget.spend.cost_usd == factory.run_budget.spent == 2
 
@@ -140,4 +140,4 @@ def test_a_factory_without_models_says_why(factory):
     with pytest.raises(BadInput, match="No key is set"):
         factory.model_name()
     with pytest.raises(BadInput, match="No key is set"):
-        factory.for_session("session", "F001", Limits())
+        factory.for_session("session", "F001", SessionLimits())

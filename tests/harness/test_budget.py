@@ -2,7 +2,7 @@ import pytest
 
 from harness.budget import RunBudget, SessionBudget
 from harness.messages import Reply, RequestFailure, Usage
-from harness.options import Limits
+from harness.options import SessionLimits
 
 
 def reply(usd):
@@ -15,7 +15,7 @@ def failure(usd):
 
 def test_one_charge_reaches_the_session_the_phase_the_run_and_its_parent():
     parent = RunBudget(3)
-    budget = SessionBudget(Limits(), RunBudget(100, parent=parent))
+    budget = SessionBudget(SessionLimits(), RunBudget(100, parent=parent))
     budget.charge("Plan", reply(1))
     budget.charge("Execute", failure(2))
     assert budget.spend.by_phase == {"Plan": 1, "Execute": 2}
@@ -25,7 +25,7 @@ def test_one_charge_reaches_the_session_the_phase_the_run_and_its_parent():
 
 
 def test_failed_requests_count_against_a_cap_only_in_the_run_that_made_them():
-    limits, run = Limits(session_usd=2), RunBudget(100)
+    limits, run = SessionLimits(session_usd=2), RunBudget(100)
     first = SessionBudget(limits, run)
     first.charge("Plan", failure(2))
     assert first.reached_cap(count_failures=False) is None
@@ -39,7 +39,7 @@ def test_failed_requests_count_against_a_cap_only_in_the_run_that_made_them():
 
 
 async def test_a_wait_for_the_provider_moves_the_sessions_deadline():
-    budget = SessionBudget(Limits(), RunBudget(100))
+    budget = SessionBudget(SessionLimits(), RunBudget(100))
     async with budget.timed() as timeout:
         before = timeout.when()
         budget.exclude_wait(10_000)

@@ -8,7 +8,7 @@ import PIL.Image
 import pytest
 from pydantic import BaseModel, Field
 
-from harness.options import Limits
+from harness.options import SessionLimits
 from harness.tools.standard import standard_tools
 from harness.tools.tool import schema_of
 from repository.git import decode
@@ -17,7 +17,7 @@ from tests.components import need
 
 @pytest.fixture
 def use(sandbox):
-    tools = {tool.name: tool for tool in standard_tools(sandbox, Limits(command_seconds=20))}
+    tools = {tool.name: tool for tool in standard_tools(sandbox, SessionLimits(command_seconds=20))}
     return lambda name, **arguments: tools[name].call(arguments)
 
 
@@ -121,7 +121,7 @@ async def test_setup_runs_the_edited_init_script(use):
 
 @pytest.mark.slow
 async def test_the_standard_tools_take_few_tokens(sandbox):
-    specs = [tool.spec.model_dump() for tool in standard_tools(sandbox, Limits())]
+    specs = [tool.spec.model_dump() for tool in standard_tools(sandbox, SessionLimits())]
     assert len(json.dumps(specs, separators=(",", ":"))) <= 2400
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.backend import TurnResult
-from harness.messages import Call
+from harness.messages import ToolCall
 from initializer.draft import Draft
 from initializer.revision import Revision
 from initializer.rounds import ROUNDS, RoundFeedback, run_rounds
@@ -101,6 +101,6 @@ async def test_the_last_rounds_problems_are_the_failure():
 
 
 async def test_giving_up_passes_the_models_question_on():
-    call = Call(id="1", name="give_up", arguments={"reason": "Unclear.", "question": "Which bank?"})
+    call = ToolCall(id="1", name="give_up", arguments={"reason": "Unclear.", "question": "Which bank?"})
     failure = await run(ScriptedAgent(TurnResult(kind="tool", call=call)))
     assert failure.reason == "The model gave up: Unclear.\nIts question: Which bank?"

@@ -1,6 +1,6 @@
 """`overnight doctor` prints the commands that mend a machine on which nothing can confine."""
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.running import program
 
 

@@ -9,7 +9,7 @@ import pytest
 from initializer.revision import Revision
 from repository.documents import parse_json, parse_toml
 from repository.errors import BadInput
-from repository.features import Feature, FeatureList, flaw, next_id, without
+from repository.features import Feature, FeatureList, find_list_problem, next_id, without
 from repository.spec import Spec, key, read_spec
 from repository.three_way_merge import merge_lists
 from tests.toy import feature
@@ -70,7 +70,7 @@ def test_merging_two_lists_loses_no_change_of_either_side(seed):
 
     merged = merge_lists(old, person, work.model_copy(update={"planned_spec": "new"}))
 
-    assert (flaw(merged.features), merged.planned_spec) == (None, "new")
+    assert (find_list_problem(merged.features), merged.planned_spec) == (None, "new")
     before, theirs, ours, now = ({f.name: f for f in each.features} for each in (old, person, work, merged))
     assert now.keys() == (theirs.keys() & ours.keys()) | ((theirs | ours).keys() - before.keys())
     assert all(now[name].id == ours[name].id for name in ours if name in now)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 from tests.sandbox.project import Project
 

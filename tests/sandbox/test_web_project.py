@@ -10,7 +10,7 @@ import sys
 
 from PIL import Image
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from sandbox.indexes import PackageIndexes
 from tests.components import need
 from tests.model_server import call

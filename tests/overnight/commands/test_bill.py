@@ -2,7 +2,7 @@
 
 from benchmarks.peers import FAILURE, MIXED, SUMMARY, billed, work
 from benchmarks.rig import rig
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 
 

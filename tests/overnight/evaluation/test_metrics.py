@@ -8,9 +8,9 @@ import pytest
 from overnight.evaluation import comparison, estimates
 from overnight.evaluation.arms import arms_of, parse_axes
 from overnight.evaluation.metrics import metrics_of, scored_trial
+from overnight.evaluation.report import describe
 from overnight.evaluation.result import EvalResult, ScoredTrial, TaskInfo
 from overnight.evaluation.trial import AskedQuestion, TrialRecord, TrialScore
-from overnight.evaluation.wording import describe
 
 REPEATS = 300
 LEAST_COVERAGE = 0.92

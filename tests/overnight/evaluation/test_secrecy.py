@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from overnight.evaluation.task import BUNDLED
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 from tests.model_server import say
 from tests.overnight.evaluation.toy_task import RIGHT, SECRET, evaluate, make_task

@@ -2,7 +2,7 @@
 
 import json
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 
 SECRET = "kept-from-every-agent"

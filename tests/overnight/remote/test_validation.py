@@ -10,8 +10,8 @@ import pytest
 
 from coding_agent.job import Job, Outcome, Work
 from harness.budget import RunBudget
-from harness.messages import Call, Usage
-from harness.options import Efforts, Limits
+from harness.messages import ToolCall, Usage
+from harness.options import Efforts, SessionLimits
 from harness.trace import Event
 from overnight.remote.git_transfer import Bundle, GitTransport, bundle_commit
 from overnight.remote.protocol import Lease
@@ -37,7 +37,12 @@ FEATURE = Feature(id="F001", name="One", test_case="It is one")
 
 
 def a_job(base, **more):
-    fields = {"session": "20270102-030405-abcdef", "model": None, "effort": Efforts(), "limits": Limits()}
+    fields = {
+        "session": "20270102-030405-abcdef",
+        "model": None,
+        "effort": Efforts(),
+        "limits": SessionLimits(),
+    }
     return Job(feature=FEATURE, base=base, **fields | more)
 
 
@@ -154,7 +159,7 @@ def test_texts_and_numbers_are_bounded(number):
     assert len(outcome.model_dump_json()) < 150_000 and "\n" not in outcome.model
     assert 0 <= outcome.work.figures.seconds <= 1e10 and outcome.work.figures.steps == 0
 
-    call = Call(id=long, name=long, arguments={str(key): long for key in range(9)})
+    call = ToolCall(id=long, name=long, arguments={str(key): long for key in range(9)})
     fields = {
         "text": long,
         "phase": long,

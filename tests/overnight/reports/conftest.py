@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 from tests.model_server import ModelServer, call, say, think
 from tests.toy import APPROVE, Shell, bash, feature, reject, write

@@ -4,7 +4,7 @@ import random
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-from harness.messages import Call, Usage
+from harness.messages import ToolCall, Usage
 from harness.trace import Event
 from overnight.scheduler.commits import trailers
 from repository.change import Change
@@ -136,7 +136,7 @@ class Past:
             steps = [("start", {"text": note.title}, 0.02)]
             for phase, share in SHARES.items():
                 bill = {"cost_usd": note.figures.cost_by_phase[phase], "tokens": Usage(input=9000)}
-                call = Call(id="1", name="bash", arguments={"command": "pytest -q"})
+                call = ToolCall(id="1", name="bash", arguments={"command": "pytest -q"})
                 steps += [
                     ("phase", {"phase": phase, "effort": "high"}, 0),
                     ("reply", {"phase": phase, "step": 1, **bill}, share * 0.7),

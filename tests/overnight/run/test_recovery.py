@@ -9,7 +9,7 @@ import time
 import pytest
 
 from benchmarks.soak import soak
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 from tests.model_server import drop
 from tests.running import Running, last_summary, meanwhile, once, processes, state

@@ -16,7 +16,7 @@ from overnight.schedule.entry import ScheduleEntry, next_run
 from overnight.schedule.environment import scheduled_environment
 from overnight.schedule.when import DAYS, parse_clock, parse_days, too_late
 from repository.errors import BadInput
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from tests.components import need
 from tests.model_server import KEYS
 from tests.running import own_settings, processes, program

@@ -5,12 +5,12 @@ import random
 import pytest
 
 from coding_agent.job import Job, Outcome
-from harness.options import Efforts, Limits
+from harness.options import Efforts, SessionLimits
 from overnight.scheduler import state_machine as sm
 from repository.features import Feature
 
 FEATURE = Feature(id="F001", name="One", test_case="It works.")
-JOB = Job(session="first", feature=FEATURE, base="base", model=None, effort=Efforts(), limits=Limits())
+JOB = Job(session="first", feature=FEATURE, base="base", model=None, effort=Efforts(), limits=SessionLimits())
 WORK = JOB.no_work().model_copy(update={"candidate": "candidate", "plan": "Do it."})
 STARTED = sm.Started(JOB)
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from repository.errors import BadInput
 from repository.git import Git
-from sandbox import bubblewrap
+from sandbox.backends import bubblewrap
 from sandbox.backends.base import SandboxBackend
 from sandbox.backends.worktree import Unconfined
 from sandbox.options import SandboxOptions
 
 
-def choose(git: Git, cache: Path, options: SandboxOptions) -> tuple[str, SandboxBackend]:
+def choose_backend(git: Git, cache: Path, options: SandboxOptions) -> tuple[str, SandboxBackend]:
     """Return a backend with its name. Raise `BadInput`, with what to install, if none can confine."""
     if options.sandbox == "worktree":
         return "worktree", Unconfined(git.root, options)

@@ -54,7 +54,7 @@ async def _wait_for_lock(folder: Path) -> IO[bytes]:
         if held := lock(folder):
             return held
         await asyncio.sleep(0.02)
-    raise InfrastructureError(f"The checkout {note(folder / 'keep')} is in use.")
+    raise InfrastructureError(f"The checkout {read_text_or_none(folder / 'keep')} is in use.")
 
 
 def delete_folder(folder: Path) -> None:
@@ -67,7 +67,7 @@ def delete_folder(folder: Path) -> None:
     folder.with_name(folder.name + ".lock").unlink(missing_ok=True)
 
 
-def note(path: Path) -> str | None:
+def read_text_or_none(path: Path) -> str | None:
     """Return the text of a small file, or None if there is no such file."""
     try:
         return os.fsdecode(path.read_bytes())
@@ -148,7 +148,9 @@ class RepositoryCache:
 
     def kept(self) -> dict[str, Path]:
         return {
-            name: path.parent for path in self.path.glob("slot-*/keep") if (name := note(path)) is not None
+            name: path.parent
+            for path in self.path.glob("slot-*/keep")
+            if (name := read_text_or_none(path)) is not None
         }
 
     def discard(self, keep: str) -> None:
@@ -160,7 +162,7 @@ class RepositoryCache:
         for folder in self.root.glob("*/"):
             # Another process may be pruning too.
             with suppress(OSError):
-                repository = note(folder / "repository")
+                repository = read_text_or_none(folder / "repository")
                 gone = bool(repository) and not os.path.exists(f"{repository}/objects")
                 idle = time.time() - (folder / "repository").stat().st_mtime > IDLE_DAYS * 86400
                 for path in {folder / entry.name.partition(".")[0] for entry in folder.glob("*-*")}:
