@@ -344,7 +344,7 @@ class Session:
                 f"These files are ignored by git, so they are not in the clean checkout: {few(ignored)}. "
                 "If one is source that you wrote, move it, or change .gitignore so that it is not ignored."
             )
-            violations.insert(1, Violation(text=text))
+            violations.insert(VIOLATIONS_SHOWN - 1, Violation(text=text))
         return self._another_round("Verify", violations, dropped, did_not_fail)
 
     async def _still_withdraws(self, earlier: str, later: str) -> bool:

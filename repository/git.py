@@ -4,6 +4,7 @@ Every method blocks, and may be called from any thread. `blob`, `blobs`, `text` 
 `git cat-file`, so they are quick enough for the event loop. The others start a process.
 """
 
+import codecs
 import os
 import re
 import subprocess
@@ -233,6 +234,8 @@ class Git:
         for path, change in changes.items():
             if isinstance(change, str):
                 content = rewrite(self.blob(f"{tree}:{path}") or b"", change)
+                if path.endswith(".json"):  # JSON allows no byte order mark, and many parsers refuse one.
+                    content = content.removeprefix(codecs.BOM_UTF8)
                 commands.append(b"M 100644 inline %b\ndata %d\n%b\n" % (quoted(path), len(content), content))
             elif change:
                 commands.append(b"M %b %b\n" % (" ".join(change).encode(), quoted(path)))

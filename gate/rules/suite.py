@@ -39,10 +39,13 @@ class SuiteStillPasses(SandboxRule[TestRun | None]):
 
     def judge(self, observed: TestRun | None, plan: GatePlan) -> Iterator[Violation]:
         if lost := lost_from_suite(plan, observed):
+            # The suite's own output may be full of failures that the base has too.
+            messages = observed.messages if observed else {}
+            failures = "\n\n".join(f"{test}\n{messages[test]}" for test in lost if test in messages)
             yield Violation(
                 text=f"The project's own suite passed these before: {why_not_passed(lost, observed)} "
-                "If one rightly has to go, call amend_check on its file.",
-                output=observed.output if observed else "",
+                "Mend the product. Only if one rightly has to change, call amend_check on its file.",
+                output=failures or (observed.output if observed else ""),
                 cause=Cause.FAILED,
             )
 

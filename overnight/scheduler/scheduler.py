@@ -206,6 +206,10 @@ class Scheduler:
             return sm.SessionFinished(outcome)
         base = await Snapshot.load(tip.git, outcome.work.base)
         risky = await in_thread(risks, base, outcome.work, self.settings.protected)
+        if (
+            job.plan_only and job.feature.id not in base.proofs
+        ):  # A worker may have skipped the plan's approval.
+            risky = [PLAN]
         return sm.SessionFinished(outcome, tuple(risk for risk in risky if risk not in job.feature.approved))
 
     def _event_for(self, error: Exception) -> sm.Halted | sm.Interrupted:
