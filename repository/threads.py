@@ -36,10 +36,3 @@ async def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
         return await in_thread(function, *args, **kwargs)
     except OSError as error:
         raise InfrastructureError(f"The sandbox failed: {error}") from error
-
-
-async def together(*functions: Callable[[], object]) -> None:
-    """Call `blocking` for each function at the same time. All of them end before an error is raised."""
-    for result in await finish(asyncio.gather(*map(blocking, functions), return_exceptions=True)):
-        if isinstance(result, BaseException):
-            raise result
