@@ -78,7 +78,7 @@ class Session:
     ) -> None:
         self.job = job
         self.base = base
-        self.checks = checks_of(base)
+        self.check_settings = checks_of(base)
         self.checkpoint = checkpoint
         self.state = state
         self.gate = gate
@@ -172,7 +172,7 @@ class Session:
         )
         if not (has_check or (feature.kind == "chore" and work.plan)):
             unfrozen = [path for path in diff.own if path not in self.base.owners]
-            return self._step("Plan", "plan", runners=self.checks.runners, old=unfrozen)
+            return self._step("Plan", "plan", runners=self.check_settings.runners, old=unfrozen)
         if conflicts:
             return self._step("Verify", "conflict", conflicts=conflicts, work=work)
         if work.plan and not work.summary:
@@ -190,7 +190,7 @@ class Session:
                 raise InfrastructureError(
                     f"{self.base.layout.setup} fails on the branch as it stands:\n{output}"
                 )
-        services = await self.sandbox.serve(self.checks.services)
+        services = await self.sandbox.serve(self.check_settings.services)
         return "" if services.ok else condense_output(services.output, 800)
 
     async def _take_turn(self, coder: Agent, step: Step) -> Step | Outcome:
@@ -257,11 +257,11 @@ class Session:
             return written or diff.own
         id = self.job.feature.id.lower()
         named = (path for path in self.base.files if id in path.lower() and path not in self.base.owners)
-        return [path for path in named if self.checks.runner_for(path) and diff.entry(path)]
+        return [path for path in named if self.check_settings.runner_for(path) and diff.entry(path)]
 
     def _why_unusable(self, diff: SubmissionDiff) -> Violation | None:
         if not self.work.planned:
-            globs = " or ".join(runner.pattern for runner in self.checks.runners)
+            globs = " or ".join(runner.pattern for runner in self.check_settings.runners)
             text = (
                 f"There is no check. Write a new test file that matches {globs} and that git doesn't ignore."
             )
@@ -457,9 +457,9 @@ class Session:
     async def _format(self, tree: str) -> tuple[str, list[Violation]]:
         """Run the formatters and the pre-commit hook. Returns the new tree, and the hook's objection."""
         hook = await in_thread(find_hook, self.base)
-        if not (self.checks.format or hook):
+        if not (self.check_settings.format or hook):
             return tree, []
-        for command in self.checks.format:
+        for command in self.check_settings.format:
             await self.sandbox.run(f"(\n{command}\n)", self.job.limits.command_seconds)
         objections = await self._run_hook(hook) if hook else []
         formatted = await self.sandbox.snapshot()
@@ -498,7 +498,9 @@ class Session:
         if changes.keys() & set(self.state.misplaced):
             self.state.intact = None  # The agent moved product code out of the fixtures, and broke nothing.
             return
-        test_edits = {path: entry for path, entry in changes.items() if self.checks.is_test_side(path)}
+        test_edits = {
+            path: entry for path, entry in changes.items() if self.check_settings.is_test_side(path)
+        }
         if len(test_edits) < len(changes):
             commit = await in_thread(self.git.commit, broken, [intact], "Broken on purpose")
             self.work.broken |= dict.fromkeys(self.state.breaking, commit)
@@ -510,9 +512,9 @@ class Session:
             base = self.base
             path = posixpath.normpath(given.path.removeprefix(f"{self.sandbox.root}/"))
             is_check = path in base.owners or path in self.work.frozen
-            may_hold_tests = path in base.files and (self.checks.suite or path.endswith(".rs"))
+            may_hold_tests = path in base.files and (self.check_settings.suite or path.endswith(".rs"))
             if base.layout.is_protected(path) or not (
-                is_check or may_hold_tests or kind_of(self.checks, path)
+                is_check or may_hold_tests or kind_of(self.check_settings, path)
             ):
                 raise ToolError(f"{path} is no check, test, snapshot or fixture, so it needs no amendment.")
             self.work.amendments[path] = line(given.reason, 600)

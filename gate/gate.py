@@ -266,7 +266,7 @@ class Gate:
         return await in_thread(self._record_baseline, landed, evidence.suite) if evidence.suite else None
 
     def note_landing(self, snapshot: Snapshot) -> None:
-        """Make the suite's run on a tree that has landed the new baseline. It blocks."""
+        """Store the suite's results on this landed tree as the baseline. Call it in a thread."""
         content = snapshot.content
         with self._suite_runs_lock:
             run = self._suite_runs.pop(content, None)

@@ -14,7 +14,7 @@ from gate.hooks import hook_violation
 from gate.submission import SubmissionDiff
 from overnight.scheduler.commits import feature_commit
 from overnight.scheduler.job_store import is_wanted
-from overnight.scheduler.state_machine import Landed, Obsolete, QueueResult, Returned
+from overnight.scheduler.state_machine import Landed, MergeFailed, Obsolete, QueueResult
 from repository.snapshot import Snapshot
 from repository.text import few
 from repository.threads import in_thread
@@ -68,13 +68,13 @@ class MergeQueue:
             return
         result = await self._examine(tip, batch, commits[-1])
         if result.green:
-            await in_thread(self._fast_forward, tip, batch, commits, result)
+            await in_thread(self._commit_and_advance, tip, batch, commits, result)
             return
         if result.base_broken:
             await self.auditor.reconcile(anew=True)
         if len(batch) == 1:
             reason = [*result.violations, *result.did_not_fail.values()][0].text
-            batch[0].result = Returned(self.branch.secrets.redact(reason))
+            batch[0].result = MergeFailed(self.branch.secrets.redact(reason))
         else:
             await self._land(batch[: len(batch) // 2])
             await self._land(batch[len(batch) // 2 :])
@@ -93,7 +93,7 @@ class MergeQueue:
                 tree, conflicts = git.merge(work.base, commits[-1], work.candidate)
                 if conflicts:
                     # A conflict with an entry that has yet to land may go away.
-                    entry.result = None if batch else Returned(f"It conflicts in {few(conflicts)}.")
+                    entry.result = None if batch else MergeFailed(f"It conflicts in {few(conflicts)}.")
                     continue
                 commit = git.commit(tree, [commits[-1]], f"{work.feature.id}: rebased")
             batch.append(entry)
@@ -112,7 +112,7 @@ class MergeQueue:
             result.violations.append(violation)
         return result
 
-    def _fast_forward(
+    def _commit_and_advance(
         self, tip: Snapshot, batch: list[QueueEntry], commits: list[str], result: GateResult
     ) -> None:
         """Write a commit with its records for each entry, and move the branch once, to the last."""

@@ -97,7 +97,7 @@ class Landed:
 
 
 @dataclass(frozen=True)
-class Returned:
+class MergeFailed:
     """The candidate conflicts with the branch, or is red on top of it."""
 
     reason: str
@@ -108,7 +108,7 @@ class Obsolete:
     """A person has dropped, changed or blocked the feature meanwhile, or it has landed already."""
 
 
-QueueResult = Landed | Returned | Obsolete
+QueueResult = Landed | MergeFailed | Obsolete
 FeatureEvent = Started | SessionFinished | Paused | Interrupted | Halted | HistoryLost | QueueResult
 
 
@@ -197,7 +197,7 @@ def transition(state: FeatureState, event: FeatureEvent, next_session: str) -> T
                 _end_job(waiting), landings=landings, set_aside=landings >= LANDINGS_BEFORE_SET_ASIDE
             )
             return landed, [ReportLanding(commit, candidate.work.figures.cost_usd)]
-        case Returned(reason):
+        case MergeFailed(reason):
             return _send_back(waiting, job, candidate.work, reason, next_session)
         case Obsolete():
             said = Say(f"{id} was changed or dropped meanwhile, so its work did not land.")

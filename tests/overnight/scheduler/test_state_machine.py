@@ -54,7 +54,7 @@ def test_a_paused_job_is_kept_as_it_is_and_the_next_run_says_so():
 def test_work_that_keeps_coming_back_waits_for_the_next_run():
     job = JOB.model_copy(update={"returns": sm.RETURNS_BEFORE_SET_ASIDE - 1})
     assert not after(STARTED, finished("returned"))[0].set_aside
-    state, _ = after(sm.Started(job), finished("candidate"), sm.Returned("It conflicts."))
+    state, _ = after(sm.Started(job), finished("candidate"), sm.MergeFailed("It conflicts."))
     assert state.set_aside and state.job.work == WORK
 
 
@@ -78,7 +78,7 @@ EVENTS = {
     ],
     sm.Stage.LANDING: [
         sm.Landed("commit"),
-        sm.Returned("Red."),
+        sm.MergeFailed("Red."),
         sm.Obsolete(),
         sm.Halted("No evidence."),
         sm.Interrupted("Disk full.", in_session=False),
