@@ -153,7 +153,7 @@ def _judge_runs(
             seen[check.path] = ObservedFailure(on=control, failed=run.with_status("failed"))
         elif not check.must_fail:
             continue
-        elif earlier := _earlier_failure(diff, check):
+        elif earlier := _earlier_failure(diff, check, run):
             seen[check.path] = earlier
         elif control and run:
             violations[check.path] = _did_not_fail(diff, check.path, control, run)
@@ -177,11 +177,17 @@ def _did_not_fail(diff: SubmissionDiff, path: str, control: Control, run: TestRu
     )
 
 
-def _earlier_failure(diff: SubmissionDiff, check: AffectedCheck) -> ObservedFailure | None:
-    """The failure in the check's proof, which still counts if a person only extended or reformatted it."""
+def _earlier_failure(
+    diff: SubmissionDiff, check: AffectedCheck, run: TestRun | None
+) -> ObservedFailure | None:
+    """The failure in the check's proof, which still counts if a person only extended or reformatted it.
+
+    A run on the commit before the feature overrules it, but only if that run gave a result. After a squash
+    merge, that commit may be from before `init`, and have no runner.
+    """
     if not check.before or check.unchanged or check.path in diff.changes:
         return None
-    if diff.commit_before_feature(check.path):
+    if run and run.reported and diff.commit_before_feature(check.path):
         return None
     [old] = diff.git.blobs([check.before.blob])
     if old is None or rewritten_source(check.path, decode(old), diff.text(check.path)):

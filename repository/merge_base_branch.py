@@ -100,6 +100,7 @@ def _copy_commits(branch: Branch, rewrite: Rewrite, base: str) -> dict[str, str]
     """Copy the work branch's own commits onto the base. Return the id of each one's copy."""
     git = branch.git
     copies: dict[str, str] = {}
+    on_base = Snapshot.at(git, base)
     removed = RemovedContent(git, rewrite.removed, base)
     for commit, parents in rewrite.history.items():
         kept = [parent for parent in parents if copies.get(parent, base) != base]
@@ -108,14 +109,27 @@ def _copy_commits(branch: Branch, rewrite: Rewrite, base: str) -> dict[str, str]
         if commit not in rewrite.own or (len(parents) > 1 and len(set(onto)) < 2):
             copies[commit] = onto[0]
             continue
-        if commit in rewrite.squashed:  # Applying it again would undo what a person has changed since.
+        parent = (kept or parents or [git.empty_commit()])[0]
+        if commit in rewrite.squashed or _is_recorded_in(on_base, commit, parent):
+            # Applying it again would undo what has changed since.
             tree = git.tree(onto[0])
         else:
-            parent = (kept or parents or [git.empty_commit()])[0]
             merged, _ = merge_trees(git, parent, onto[0], commit)
             tree = removed.clean_tree(merged, onto[0], parent)
         copies[commit] = branch.copy(commit, tree, onto, removed.redact)
     return copies
+
+
+def _is_recorded_in(base: Snapshot, commit: str, parent: str) -> bool:
+    """Whether the base's progress file has this commit's entry, and all the entries before it.
+
+    Then the base has the commit's changes, even if it got them by a squash merge of later work.
+    """
+    git, path = base.git, base.layout.progress
+    if not (recorded := base.text(path)):
+        return False
+    text = git.text(commit, path) or ""
+    return bool(text) and recorded.startswith(text) and text != git.text(parent, path)
 
 
 class RemovedContent:

@@ -44,7 +44,9 @@ def merge_lists(old: FeatureList, person: FeatureList, work: FeatureList) -> Fea
     order = theirs | ours if reordered or theirs.keys() - before.keys() else ours | theirs
     for id in order:
         if id in theirs and id in ours:
-            merged[id] = _merge_fields(before.get(id, theirs[id]), theirs[id], ours[id])
+            # Where both sides added the feature, ours wins, unless only theirs has been built.
+            older = ours[id] if theirs[id].passes and not ours[id].passes else theirs[id]
+            merged[id] = _merge_fields(before.get(id, older), theirs[id], ours[id])
         elif id not in before:
             merged[id] = theirs.get(id) or ours[id]
     features = [f.but(depends_on=[id for id in f.depends_on if id in merged]) for f in merged.values()]

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 
 from tests.whole_project.model import KNOWN_SECRETS
-from tests.whole_project.project import PENDING, WORK, Violation
+from tests.whole_project.project import PENDING, Violation
 
 NOTHING_LOST = "nothing of the person's is lost"
 NO_FALSE_FLAG = "no flag is false"
@@ -37,12 +37,13 @@ def remember_persons_work(project):
 
 
 def follow_a_new_work_branch(project):
-    """Overnight may take a renamed work branch for a deleted one, and start it again from the base."""
+    """Overnight may take a renamed work branch for a deleted one, and start it again under its old name."""
     memory = project.memory
-    if project.existing and memory.work != WORK and WORK in (tips := project.tips()):
+    if (former := memory.former_names.get(memory.work)) and former in (tips := project.tips()):
         memory.branches[memory.work] = tips[memory.work]
         del memory.former_names[memory.work]
-        memory.work, memory.on_work_branch, memory.discarded_work = WORK, set(), True
+        memory.base = memory.base if project.existing else former
+        memory.work, memory.on_work_branch, memory.discarded_work = former, set(), True
 
 
 def check_files(project):
@@ -87,17 +88,23 @@ def check_secrets(project):
 def check_new_commits(project):
     """Judge each commit that Overnight has put on a branch, once."""
     memory = project.memory
-    log = project.ask("log", "--branches", "--reverse", "--committer=Overnight", "-z", "--format=%H %P%n%B")
+    log = project.ask(
+        "log", "--branches", "--reverse", "--committer=Overnight", "-z", "--format=%H %P%n%at %B"
+    )
     for entry in filter(None, log.split("\0")):
-        ids, _, message = entry.partition("\n")
+        ids, _, dated_message = entry.partition("\n")
+        message = dated_message.partition(" ")[2]
         commit, *parents = ids.split()
         if commit in memory.judged_commits:
             continue
         memory.judged_commits.add(commit)
+        # A copy keeps its date. The flag was rightly taken then, even if the cause has been removed since.
+        if message.startswith("Reopen ") and dated_message in memory.judged_messages:
+            continue
         landing = "\nFeature: " in message
         # A landing that was copied onto a person's later commits is audited afterwards, as a whole branch.
         if len(parents) == 1 and not (landing and message in memory.judged_messages):
-            memory.judged_messages.add(message)
+            memory.judged_messages |= {message, dated_message}
             _check_list(project, commit, parents[0], landing)
             if landing:
                 _check_persons_tests(project, commit, parents[0])
