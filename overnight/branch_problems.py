@@ -10,18 +10,27 @@ from repository.snapshot import Snapshot
 from repository.text import few
 
 
-def branch_problems(workspace: Workspace) -> Iterator[str]:
+def base_problem(workspace: Workspace) -> str | None:
+    """Say why the base can't be taken in, if it can't. Only a person can mend that."""
     git, branch, base = workspace.git, workspace.branch, workspace.settings.base
-    if base and current_name(git, base) != branch:
-        tip = workspace.tip().commit
-        if not (commit := base_commit(git, base)):
-            yield (
-                f"The base branch {base} is gone, so none of your commits are taken in. "
-                f"Bring it back, or name another as `base` in overnight.toml on {branch}."
-            )
-        elif not git.ask("merge-base", tip, commit) and not is_stale(workspace, tip):
-            mend = "Run `git fetch --unshallow`." if git.shallow else "Check the setting `base`."
-            yield f"The base branch {base} shares no history with {branch}, so it is not taken in. {mend}"
+    if not base or current_name(git, base) == branch:
+        return None
+    if not (commit := base_commit(git, base)):
+        return (
+            f"The base branch {base} is gone, so none of your commits are taken in. "
+            f"Bring it back, or name another as `base` in overnight.toml on {branch}."
+        )
+    tip = workspace.tip().commit
+    if git.ask("merge-base", tip, commit) or is_stale(workspace, tip):
+        return None
+    mend = "Run `git fetch --unshallow`." if git.shallow else "Check the setting `base`."
+    return f"The base branch {base} shares no history with {branch}, so it is not taken in. {mend}"
+
+
+def branch_problems(workspace: Workspace) -> Iterator[str]:
+    git, branch = workspace.git, workspace.branch
+    if problem := base_problem(workspace):
+        yield problem
     refs = refs_of(git, branch)
     if advice := pushed_before_rewrite(workspace, "origin"):
         yield advice

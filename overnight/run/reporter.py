@@ -7,7 +7,8 @@ from contextlib import suppress
 from coding_agent.job import new_session
 from gate.baseline import Baseline
 from harness.trace import Event
-from overnight.branch_problems import branch_problems
+from overnight.branch_problems import base_problem, branch_problems
+from overnight.exits import NEEDS_A_PERSON
 from overnight.reports.live import Live, warn
 from overnight.summary import Summary
 from overnight.workspace import Workspace
@@ -69,6 +70,8 @@ class RunReporter:
             if (rewrite := self._last_rewrite()) != self._earlier_rewrite:
                 summary.notices.append(rewrite)
             summary.notices += branch_problems(self.workspace)
+            if not status and base_problem(self.workspace):
+                summary.status = NEEDS_A_PERSON
             refs = refs_of(self.git, self.workspace.branch)
             if refs.pending and refs.pending.commit != refs.local:
                 summary.branch = refs.pending.name

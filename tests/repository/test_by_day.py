@@ -65,10 +65,50 @@ def test_renamed_branches_are_followed(world):
     assert not world.git("branch", "--list", WORK)
 
 
+def expire_reflogs(world):
+    world.git("reflog", "expire", "--expire=now", "--all")
+
+
+def test_a_followed_rename_is_remembered(world):
+    half_built(world).git("branch", "-m", "main", "trunk")
+    world.git("branch", "-m", WORK, "nightly")
+    world.run()
+    world.git("branch", "a-copy", "nightly")
+    expire_reflogs(world)
+    world.commit({"news": "new\n"})
+    world.run()
+    assert world.read("news", "nightly") == "new"
+    world.git("branch", "-D", "nightly", "a-copy")
+    assert "nightly was deleted" in world.run().out
+    assert (world.passing("nightly"), world.git("branch", "--list", WORK)) == (["F001", "F002"], "")
+
+
+def test_without_a_reflog_the_only_branch_with_the_work_is_the_work_branch(world):
+    half_built(world).git("branch", "-m", WORK, "nightly")
+    world.git("branch", "a-copy", "nightly")
+    expire_reflogs(world)
+    assert f"git branch -m NEW_NAME {WORK}" in world.run(status=2).err
+    world.git("branch", "-D", "a-copy")
+    world.run()
+    assert (world.passing("nightly"), world.git("branch", "--list", WORK)) == (["F001", "F002"], "")
+
+
+def test_a_branch_that_has_merged_the_work_is_not_taken_for_the_work_branch(world):
+    half_built(world).git("merge", "-q", WORK)
+    merged = world.git("rev-parse", "HEAD")
+    world.git("branch", "-D", WORK)
+    world.git("branch", "-m", "main", "trunk")
+    expire_reflogs(world)
+    assert "The base branch main is gone too" in world.run(status=2).err
+    world.git("branch", "main")
+    world.run()
+    assert (world.passing(WORK), world.git("rev-parse", "trunk")) == (["F001", "F002"], merged)
+
+
 def test_a_deleted_base_is_named(world):
     half_built(world).git("switch", "-qc", "other")
     world.git("branch", "-D", "main")
-    assert "The base branch main is gone" in world.run().out
+    assert "The base branch main is gone" in world.run(status=3).out
     assert "The base branch main is gone" in world.overnight("status").out
     assert world.passing(WORK) == ["F001", "F002"]
 
@@ -76,7 +116,7 @@ def test_a_deleted_base_is_named(world):
 def test_a_base_with_another_history_is_named(world):
     half_built(world).git("switch", "-q", "--orphan", "pages")
     world.commit({"index.html": "Hello.\n"})
-    assert "shares no history" in world.run(env={"OVERNIGHT_BASE": "pages"}).out
+    assert "shares no history" in world.run(env={"OVERNIGHT_BASE": "pages"}, status=3).out
     assert world.read("README.md", WORK) == "An old project."
 
 
