@@ -43,8 +43,9 @@ def test_the_checkout_is_clean_after_a_landing_and_records_keep_their_format(wor
     (world.repo / "run.bat").touch()
     assert world.git("status", "--porcelain") == ""
     assert (world.repo / "run.bat").read_bytes() == b"one\r\ntwo\r\n"
-    for content in (path.read_bytes() for path in records):
-        assert content.startswith(BOM) and content.count(b"\n") == content.count(b"\r\n")
+    contents = [path.read_bytes() for path in records]
+    assert all(content.count(b"\n") == content.count(b"\r\n") for content in contents)
+    assert [content.startswith(BOM) for content in contents] == [True, False]  # JSON allows none.
 
 
 def test_the_initializer_keeps_formats_and_commits_no_generated_or_filtered_file(world):
