@@ -1,5 +1,7 @@
 """`overnight doctor` prints the commands that mend a machine on which nothing can confine."""
 
+import pytest
+
 from sandbox.backends import bubblewrap
 from tests.running import program
 
@@ -12,6 +14,7 @@ def test_apparmor_and_a_stopped_docker_each_get_their_commands(world):
     assert any("`sudo systemctl start docker`" in row for row in rows)
 
 
+@pytest.mark.slow
 def test_user_namespaces_that_are_turned_off_get_their_command(tmp_path, monkeypatch):
     (tmp_path / "user").mkdir()
     (tmp_path / "user/max_user_namespaces").write_text("0\n")

@@ -1,11 +1,14 @@
 """The benchmark's scripted feature stays cheap, and its test logs keep what matters."""
 
+import pytest
+
 from benchmarks.peers import FAILURE, MIXED, SUMMARY, billed, work
 from benchmarks.rig import rig
 from sandbox.backends import bubblewrap
 from tests.components import need
 
 
+@pytest.mark.slow
 def test_a_feature_of_twenty_steps_is_read_from_the_cache_and_shows_each_failure():
     need(not bubblewrap.obstacle(), "bubblewrap")
     with rig() as here:

@@ -16,7 +16,7 @@ MANUAL = (Path(__file__).parents[3] / "docs/morning.md").read_text()
 def test_each_field_of_the_json_is_documented():
     shapes = [shape.model_json_schema() for shape in (ProjectReport, FeatureDetail, Event)]
     inner = {name: each for shape in shapes for name, each in shape["$defs"].items()}
-    ours = [each for name, each in inner.items() if name not in ("SessionStats", "Usage", "Call")]
+    ours = [each for name, each in inner.items() if name not in ("SessionStats", "Usage", "ToolCall")]
     fields = {field for shape in (*shapes, *ours) for field in shape["properties"]}
     assert fields - set(re.findall(r"`(\w+)`", MANUAL)) == set()
 

@@ -179,6 +179,7 @@ def test_old_traces_summaries_and_attempts_are_pruned(project):
     assert world.git("for-each-ref", "--format=%(refname:lstrip=4)", "refs/overnight") == "new"
 
 
+@pytest.mark.slow
 def test_a_short_soak(tmp_path):
     need(not bubblewrap.obstacle(), "bubblewrap")
     assert soak(tmp_path, features=6, kills=6, seed=1)["provider_faults"]
