@@ -106,7 +106,9 @@ main()
 
 def test_a_bug_in_one_job_ends_neither_the_night_nor_the_summary(project):
     world = project(2)
-    done = run_with_bug(world, "coding_agent.phases", "planned", "desk, *_", "desk.job.feature.id == 'F001'")
+    done = run_with_bug(
+        world, "coding_agent.session", "commit_candidate", "base, work, *_", "work.feature.id == 'F001'"
+    )
     assert (done.status, world.passing()) == (1, ["F002"])
     assert "internal error" in done.out and "Spent $" in done.out and "Traceback" in done.err
 
