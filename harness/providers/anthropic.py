@@ -24,8 +24,7 @@ from harness.providers.sdk_support import (
     SILENCE_SECONDS,
     api_errors,
     client_options,
-    malformed_reply,
-    open_stream,
+    read_reply,
 )
 from harness.retry import ProviderError
 
@@ -98,12 +97,7 @@ class AnthropicProvider(Provider["AsyncAnthropic"]):
         # It leaves a Pydantic model to Pydantic, and `extra_body` overrides the named argument.
         history = RootModel[Any]([_message(entry, request) for entry in request.history()])
         sending = client.beta.messages.create(**_params(request), extra_body={"messages": history})
-        reply = AnthropicReplyBuilder(progress)
-        async with open_stream(anthropic, sending, progress) as events:
-            async for event in events:
-                reply.add(event)
-        with malformed_reply():
-            return reply.build(request.model_id)
+        return await read_reply(anthropic, sending, AnthropicReplyBuilder(progress), request.model_id)
 
     async def list_models(self) -> None:
         client = await self.client()

@@ -12,7 +12,7 @@ from harness.messages import Entry, Json, Prompt, Reply, Results, StopReason
 from harness.providers import content
 from harness.providers.base import ModelProfile, ModelRequest, StreamProgress
 from harness.providers.openai import OpenAIProvider, split_usage
-from harness.providers.sdk_support import malformed_reply, open_stream
+from harness.providers.sdk_support import read_reply
 from harness.retry import ProviderError
 
 if TYPE_CHECKING:
@@ -57,12 +57,7 @@ class ChatProvider(OpenAIProvider):
         # The history goes in `extra_body` for the same reason as in OpenAIProvider.
         history = {"messages": _history(request)}
         sending = client.chat.completions.create(**_params(request), extra_body=history)
-        reply = ChatReplyBuilder(progress)
-        async with open_stream(openai, sending, progress) as chunks:
-            async for chunk in chunks:
-                reply.add(chunk)
-        with malformed_reply():
-            return reply.build(request.model_id)
+        return await read_reply(openai, sending, ChatReplyBuilder(progress), request.model_id)
 
 
 def _params(request: ModelRequest) -> CompletionCreateParamsStreaming:

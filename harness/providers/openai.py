@@ -18,7 +18,7 @@ from harness.providers.base import (
     Provider,
     StreamProgress,
 )
-from harness.providers.sdk_support import api_errors, client_options, malformed_reply, open_stream
+from harness.providers.sdk_support import api_errors, client_options, read_reply
 from harness.retry import classify
 
 if TYPE_CHECKING:
@@ -82,12 +82,7 @@ class OpenAIProvider(Provider["AsyncOpenAI"]):
         # The SDK checks a named argument against its type hints, which takes milliseconds for a long
         # history. It sends `extra_body` as it is.
         sending = client.responses.create(**_params(request), extra_body={"input": _input(request)})
-        reply = OpenAIReplyBuilder(progress)
-        async with open_stream(openai, sending, progress) as events:
-            async for event in events:
-                reply.add(event)
-        with malformed_reply():
-            return reply.build(request.model_id)
+        return await read_reply(openai, sending, OpenAIReplyBuilder(progress), request.model_id)
 
     async def list_models(self) -> None:
         client = await self.client()

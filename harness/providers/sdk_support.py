@@ -5,8 +5,9 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from harness.messages import Reply
 from harness.providers.base import Endpoint, StreamProgress
 from harness.retry import ProviderError, classify
 
@@ -49,16 +50,35 @@ def client_options(
     return options
 
 
+class ReplyBuilder(Protocol):
+    """Collects the events of one protocol's stream into a reply."""
+
+    progress: StreamProgress
+
+    def add(self, event: Any, /) -> None: ...
+
+    def build(self, model: str) -> Reply: ...
+
+
+async def read_reply(sdk: ModuleType, request: Awaitable[Stream], builder: ReplyBuilder, model: str) -> Reply:
+    """Send a request, give each event of its stream to the builder, and return the whole reply."""
+    async with _open_stream(sdk, request, builder.progress) as events:
+        async for event in events:
+            builder.add(event)
+    with _malformed_reply():
+        return builder.build(model)
+
+
 @asynccontextmanager
-async def open_stream(
+async def _open_stream(
     sdk: ModuleType, request: Awaitable[Stream], progress: StreamProgress
 ) -> AsyncIterator[Stream]:
-    """Send a request, for the block to read its events. Raises Failure unless the reply is finished.
+    """Send a request, for the block to read its events. An unfinished reply raises `ProviderError`.
 
     Neither SDK raises anything when a stream closes early, so the block must set `progress.finished`.
     """
     try:
-        with api_errors(sdk), malformed_reply():
+        with api_errors(sdk), _malformed_reply():
             stream = await request
             async with stream:
                 kind = stream.response.headers.get("content-type", "")
@@ -77,7 +97,7 @@ async def open_stream(
 
 @contextmanager
 def api_errors(sdk: ModuleType) -> Iterator[None]:
-    """Raise an SDK's exceptions as Failure."""
+    """Raise an SDK's exceptions as `ProviderError`."""
     import httpx2
 
     try:
@@ -94,7 +114,7 @@ def api_errors(sdk: ModuleType) -> Iterator[None]:
 
 
 @contextmanager
-def malformed_reply() -> Iterator[None]:
+def _malformed_reply() -> Iterator[None]:
     """The SDKs don't validate what a server sends, so a wrong shape shows only when it is used."""
     try:
         yield
