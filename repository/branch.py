@@ -35,11 +35,12 @@ from repository.refs import (
 )
 from repository.secrets import Secrets
 from repository.snapshot import Snapshot
+from repository.threads import in_thread
 from repository.three_way_merge import merge_trees
 
 
 class Branch:
-    """Every method blocks, and may be called from any thread or process."""
+    """Every method but `load_tip` blocks, and may be called from any thread or process."""
 
     def __init__(self, git: Git, name: str, secrets: Secrets) -> None:
         self.git = git
@@ -60,6 +61,10 @@ class Branch:
         if not commit:
             raise self._gone_error()
         return Snapshot.at(self.git, commit)
+
+    async def load_tip(self) -> Snapshot:
+        """Like `tip`, but it finds and preloads the snapshot in a thread."""
+        return await in_thread(lambda: self.tip().preload())
 
     @property
     def waiting(self) -> str | None:

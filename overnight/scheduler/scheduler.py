@@ -278,7 +278,7 @@ class Scheduler:
             self.summary.questions = [item for item in self.summary.questions if item.id != id]
 
     async def _tip(self) -> Snapshot:
-        tip = await in_thread(lambda: self.branch.tip().preload())
+        tip = await self.branch.load_tip()
         self.reporter.count(tip)
         return tip
 

@@ -79,7 +79,7 @@ class Garden:
 
     async def open_chores(self) -> tuple[str, ...]:
         """The chores from this or an earlier visit that are not done yet."""
-        tip = await in_thread(lambda: self.branch.tip().preload())
+        tip = await self.branch.load_tip()
         filed = (f.id for f in tip.features.values() if getattr(f, "filed_by", None) == "garden")
         return tuple(id for id in filed if id not in tip.passing)
 

@@ -51,7 +51,7 @@ class NightlySuite:
         The caller has that chore built before it asks for the next. If the tests still fail then, the feature
         that broke them is reverted. If the caller stops asking, the next run takes the matter up again.
         """
-        tip = await self._tip()
+        tip = await self.branch.load_tip()
         if not (checks_of(tip).suite and checks_of(tip).suite_nightly):
             return
         base = await in_thread(self._last_checked, tip)
@@ -69,11 +69,8 @@ class NightlySuite:
                     await self._revert_unless_repaired(unexcused, id, chore)
                 # Whatever became of these tests, a later commit may have broken others.
                 wanted = sorted(set(wanted) - set(breakage.tests))
-                tip = await self._tip()
+                tip = await self.branch.load_tip()
         await in_thread(self.git, "update-ref", CHECKED, tip.commit)
-
-    async def _tip(self) -> Snapshot:
-        return await in_thread(lambda: self.branch.tip().preload())
 
     def _last_checked(self, tip: Snapshot) -> Snapshot:
         commit = self.git.resolve(CHECKED)
@@ -155,7 +152,7 @@ class NightlySuite:
         return filed(self.branch.record(add_chore))[0]
 
     async def _revert_unless_repaired(self, breakage: Breakage, id: str, chore: str) -> None:
-        if not await self._failing(await self._tip(), breakage.tests):
+        if not await self._failing(await self.branch.load_tip(), breakage.tests):
             ending = f"{chore} repaired it."
         elif await self._revert(breakage, id, chore):
             ending = "It was not repaired, so it is reverted and blocked."
