@@ -20,7 +20,7 @@ STATS_PREFIX = "    = "
 
 
 class SessionStats(BaseModel):
-    """EntryKind an attempt took, kept here so that a plain clone can report on it."""
+    """What an attempt took, kept here so that a plain clone can report on it."""
 
     sessions: list[str] = []
     cost_usd: float = 0.0
