@@ -24,7 +24,7 @@ from gate.checks import checks_of
 from gate.evidence import DidNotFail, MissingEvidence, Violation
 from gate.gate import Gate
 from gate.hooks import PreCommitHook, find_hook
-from gate.runners.registry import asserts_nothing
+from gate.runners.registry import asserts_nothing, may_hold_inline_tests
 from gate.submission import SubmissionDiff
 from gate.testfiles import kind_of
 from harness.agent_factory import AgentFactory
@@ -512,7 +512,7 @@ class Session:
             base = self.base
             path = posixpath.normpath(given.path.removeprefix(f"{self.sandbox.root}/"))
             is_check = path in base.owners or path in self.work.frozen
-            may_hold_tests = path in base.files and (self.check_settings.suite or path.endswith(".rs"))
+            may_hold_tests = path in base.files and (self.check_settings.suite or may_hold_inline_tests(path))
             if base.layout.is_protected(path) or not (
                 is_check or may_hold_tests or kind_of(self.check_settings, path)
             ):
