@@ -86,7 +86,7 @@ class Checkpoint:
     def protect(self, objects: Collection[str]) -> None:
         """Give each of these objects a ref, which lasts until the checkpoint is removed."""
         new = set(objects) - self._protected
-        _update_refs(self.git, [f"update {SESSION_REFS}/{self.session}/{id} {id}" for id in new])
+        self.git.update_refs(*(f"update {SESSION_REFS}/{self.session}/{id} {id}" for id in new))
         self._protected |= new
 
     def reset(self) -> None:
@@ -155,14 +155,9 @@ def remove_checkpoints(git: Git, sandboxes: SandboxPool, is_over: Callable[[str]
             shutil.rmtree(folder, ignore_errors=True)
     for name in filter(is_over, sandboxes.kept()):
         sandboxes.discard(name)
-    _update_refs(git, [f"delete {ref}" for ref in git.refs(SESSION_REFS) if is_over(ref.split("/")[3])])
+    git.update_refs(*(f"delete {ref}" for ref in git.refs(SESSION_REFS) if is_over(ref.split("/")[3])))
 
 
 def all_exist(git: Git, base: str, objects: Collection[str]) -> bool:
     """Whether the repository has `base`, and these objects with everything that they add to it."""
     return git.ask("rev-list", "--objects", "--quiet", *objects, f"^{base}", "--") is not None
-
-
-def _update_refs(git: Git, commands: list[str]) -> None:
-    if commands:
-        git("update-ref", "--stdin", input="".join(f"{command}\n" for command in commands).encode())

@@ -19,7 +19,7 @@ from repository.disk import save
 from repository.errors import BadInput, InfrastructureError
 from repository.fast_forward import check_out_first, checkout_of, move, recover
 from repository.filters import refuse_filtered_records
-from repository.git import Git, as_lines
+from repository.git import Git
 from repository.progress import ProgressEntry
 from repository.refs import (
     ATTEMPTS,
@@ -218,7 +218,7 @@ class Branch:
                     removed
                 ):
                     deletions.append(f"delete {ref} {commit}")
-            self._update(*deletions)
+            self.git.update_refs(*deletions)
 
     def catch_up(self) -> None:
         """Rebase the pending commits onto what a person has done to the work branch meanwhile.
@@ -272,7 +272,7 @@ class Branch:
         theirs = [f"{ref}/" for ref in self.git.refs("refs/heads")]
         for ref, start_ref in PENDING_BRANCHES.items():
             if not any(f"{ref}/".startswith(other) or other.startswith(f"{ref}/") for other in theirs):
-                self._update(f"update {start_ref} {start}", f"create {ref} {commit}", extra_command)
+                self.git.update_refs(f"update {start_ref} {start}", f"create {ref} {commit}", extra_command)
                 return
         raise BadInput("Overnight needs one of the branch names overnight/pending and overnight-pending.")
 
@@ -284,7 +284,7 @@ class Branch:
             old = commit
         # The refs move together.
         # If only the start moved, the pending branch would bring back discarded commits.
-        self._update(
+        self.git.update_refs(
             f"update {PENDING_BRANCHES[pending.ref]} {start}",
             f"update {pending.ref} {commit} {old}",
             extra_command,
@@ -294,23 +294,20 @@ class Branch:
         """Delete the delivered pending branch. If it is checked out, it stays, and counts as empty."""
         start = PENDING_BRANCHES[pending.ref]
         if checkout_of(self.git, pending.ref):
-            self._update(f"update {start} {pending.commit}", f"delete {REPLACED}")
+            self.git.update_refs(f"update {start} {pending.commit}", f"delete {REPLACED}")
         else:
-            self._update(f"delete {pending.ref} {pending.commit}", f"delete {start}", f"delete {REPLACED}")
+            self.git.update_refs(
+                f"delete {pending.ref} {pending.commit}", f"delete {start}", f"delete {REPLACED}"
+            )
 
     def _forget_pending(self) -> None:
         """Clear the refs of a deleted pending branch, so that no new branch of its name is taken for it."""
         left = self.git.refs(REPLACED, *PENDING_BRANCHES.values())
-        self._update(*(f"delete {ref}" for ref in left))
+        self.git.update_refs(*(f"delete {ref}" for ref in left))
 
     def _back_up(self, commit: str) -> None:
         # A failure is no reason to stop, as the branch has the commit and the next delivery tries again.
         self.git.attempt("update-ref", backup_ref(self.name), commit)
-
-    def _update(self, *commands: str) -> None:
-        """Apply these commands of `git update-ref`, all or none."""
-        if commands:
-            self.git("update-ref", "--stdin", input=as_lines(commands))
 
     def _refs(self) -> Refs:
         return refs_of(self.git, self.name)

@@ -158,6 +158,11 @@ class Git:
         rows = self("for-each-ref", "--format=%(refname) %(objectname)", *patterns).split("\n")
         return {ref: id for ref, _, id in (row.partition(" ") for row in rows if row)}
 
+    def update_refs(self, *commands: str) -> None:
+        """Apply these commands of `git update-ref`, all or none."""
+        if commands:
+            self("update-ref", "--stdin", input=as_lines(commands))
+
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 

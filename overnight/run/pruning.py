@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from coding_agent.job import Job
-from repository.git import Git
+from repository.git import Git, as_lines
 from repository.refs import ATTEMPTS
 
 KEPT_DAYS = 30
@@ -24,4 +24,4 @@ def prune(git: Git, jobs: Sequence[Job]) -> None:
     rows = git("for-each-ref", "--format=%(refname) %(committerdate:unix)", ATTEMPTS).splitlines()
     dated = (row.partition(" ") for row in rows)
     if old := [ref for ref, _, at in dated if at and int(at) < limit and not ref.startswith(needed)]:
-        git.attempt("update-ref", "--stdin", input="".join(f"delete {ref}\n" for ref in old).encode())
+        git.attempt("update-ref", "--stdin", input=as_lines(f"delete {ref}" for ref in old))

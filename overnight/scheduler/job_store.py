@@ -124,7 +124,7 @@ def drop_orphaned_attempts(tip: Snapshot) -> None:
         return
     outside = set(git("rev-list", f"--glob={ATTEMPTS}/*/*", f"^{tip.commit}").split())
     orphaned = [ref for ref, *parents in map(str.split, rows) if outside.intersection(parents)]
-    git("update-ref", "--stdin", input="".join(f"delete {ref}\n" for ref in orphaned).encode())
+    git.update_refs(*(f"delete {ref}" for ref in orphaned))
 
 
 def _can_carry_on(job: Job, tip: Snapshot) -> bool:
